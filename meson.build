@@ -1,0 +1,58 @@
+project(
+  'quantd',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=c17', 'warning_level=2', 'optimization=3', 'debug=true', 'b_ndebug=false'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DQD_VERSION="@0@"'.format(meson.project_version()),
+  # A fused multiply-add rounds differently, and requantization must give the same bits on every CPU.
+  '-ffp-contract=off',
+  '-fno-math-errno',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  language: 'c',
+)
+
+includes = include_directories('src', '.')
+
+# Each folder adds its sources, and the libraries that it is built on. `core` computes; `service` keeps and serves.
+core_sources = []
+core_deps = [cc.find_library('m'), dependency('threads')]
+service_sources = []
+service_deps = []
+
+subdir('src/base')
+subdir('src/graph')
+subdir('src/onnx')
+subdir('src/kernels')
+subdir('src/ops')
+subdir('src/engine')
+subdir('src/data')
+subdir('src/quant')
+subdir('src/store')
+subdir('worker')
+subdir('api')
+
+core = declare_dependency(
+  link_with: static_library('core', core_sources, include_directories: includes, dependencies: core_deps),
+  include_directories: includes,
+  dependencies: core_deps,
+)
+service = declare_dependency(
+  link_with: static_library('service', service_sources, dependencies: [core, service_deps]),
+  dependencies: [core, service_deps],
+)
+
+subdir('src/cli')
+quantd = executable('quantd', cli_sources, dependencies: service, install: true)
+
+if get_option('tests')
+  subdir('tests/unit')
+endif

@@ -1,0 +1,70 @@
+#include "base/json.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+/* The length of the well-formed UTF-8 sequence at `text`, or 0. */
+static size_t sequence_bytes(const unsigned char *text)
+{
+    static const unsigned shortest[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (text[0] < 0x80)
+        return 1;
+    if (text[0] < 0xc0 || text[0] >= 0xf8)
+        return 0;
+
+    size_t bytes = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+    unsigned point = text[0] & (0x7fU >> bytes);
+    for (size_t i = 1; i < bytes; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (text[i] & 0x3fU);
+    }
+    bool surrogate = point >= 0xd800 && point <= 0xdfff;
+    return point >= shortest[bytes] && point <= 0x10ffff && !surrogate ? bytes : 0;
+}
+
+json_t *qd_json_text(const char *text)
+{
+    if (!text)
+        return json_null();
+    char *escaped = qd_alloc(strlen(text) + 1, sizeof "\\xNN");
+    if (!escaped)
+        return NULL;
+
+    size_t length = 0;
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        size_t bytes = sequence_bytes(at);
+        memcpy(escaped + length, at, bytes);
+        length += bytes ? bytes : (size_t)snprintf(escaped + length, sizeof "\\xNN", "\\x%02x", *at);
+        at += bytes ? bytes : 1;
+    }
+    json_t *string = json_stringn(escaped, length);
+    qd_free(escaped);
+    return string;
+}
+
+json_t *qd_json_number(double number)
+{
+    return isfinite(number) ? json_real(number) : json_null();
+}
+
+qd_status qd_json_parse_object(const char *text, size_t bytes, const char *what, qd_status status, json_t **object,
+                               qd_error *err)
+{
+    /* Windows editors start a file with a byte-order mark. */
+    size_t mark_bytes = bytes >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_error_t problem;
+    json_t *parsed = json_loadb(text ? text + mark_bytes : "", bytes - mark_bytes, JSON_REJECT_DUPLICATES, &problem);
+    if (!parsed)
+        return qd_fail(err, status, "%s is not valid JSON: %s (line %d, column %d)", what, problem.text, problem.line,
+                       problem.column);
+    if (!json_is_object(parsed)) {
+        json_decref(parsed);
+        return qd_fail(err, status, "%s must be a JSON object", what);
+    }
+    *object = parsed;
+    return QD_OK;
+}

@@ -1,0 +1,22 @@
+/* Guards round jansson, whose constructors return NULL for strings and numbers that JSON cannot carry. */
+#ifndef QD_BASE_JSON_H
+#define QD_BASE_JSON_H
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+/* A string from any bytes: those that are not UTF-8 are spelled \xNN. NULL gives null. */
+json_t *qd_json_text(const char *text);
+
+/* A number, or null for NaN and the infinities. */
+json_t *qd_json_number(double number);
+
+/* Parses an object, refusing duplicate keys. A failure has `status`, and calls the text `what` ("the config"). */
+qd_status qd_json_parse_object(const char *text, size_t bytes, const char *what, qd_status status, json_t **object,
+                               qd_error *err);
+
+/* The flags to print with. Nine digits restore any float32. */
+#define QD_JSON_FLAGS (JSON_PRESERVE_ORDER | JSON_REAL_PRECISION(9))
+
+#endif

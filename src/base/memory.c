@@ -1,0 +1,57 @@
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+void *qd_alloc(size_t count, size_t item_bytes)
+{
+    size_t bytes;
+    void *memory;
+    if (!qd_checked_mul(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX)
+        return NULL;
+    return posix_memalign(&memory, QD_ALIGNMENT, QD_MAX(bytes, 1)) == 0 ? memory : NULL;
+}
+
+void *qd_alloc_zeroed(size_t count, size_t item_bytes)
+{
+    void *memory = qd_alloc(count, item_bytes);
+    return memory ? memset(memory, 0, count * item_bytes) : NULL;
+}
+
+char *qd_strdup(const char *text)
+{
+    size_t bytes = strlen(text) + 1;
+    char *copy = qd_alloc(bytes, 1);
+    return copy ? memcpy(copy, text, bytes) : NULL;
+}
+
+void qd_free(void *memory)
+{
+    free(memory);
+}
+
+bool qd_reserve(void *items_address, size_t *capacity, size_t count, size_t extra, size_t item_bytes)
+{
+    size_t needed;
+    if (!qd_checked_add(count, extra, &needed))
+        return false;
+    if (needed <= *capacity)
+        return true;
+
+    size_t new_capacity = QD_MAX(needed, 2 * *capacity + 8);
+    void *grown = qd_alloc(new_capacity, item_bytes);
+    if (!grown)
+        return false;
+
+    /* The caller's pointer has some other type than void *, so it is read and written as bytes. */
+    void *items;
+    memcpy(&items, items_address, sizeof items);
+    if (count > 0)
+        memcpy(grown, items, count * item_bytes);
+    qd_free(items);
+    memcpy(items_address, &grown, sizeof grown);
+    *capacity = new_capacity;
+    return true;
+}

@@ -1,0 +1,34 @@
+/* A dataset as a stream of feeds for one model. Memory does not grow with the number of samples. */
+#ifndef QD_DATA_DATASET_H
+#define QD_DATA_DATASET_H
+
+#include "graph/graph.h"
+
+typedef struct qd_dataset qd_dataset;
+
+/* Checks that a file is a dataset in a format that quantd reads, with no model in mind. */
+qd_status qd_dataset_check_file(const char *path, qd_error *err);
+
+/* Opens a dataset, and checks that it has an array of a fitting type and shape for every input of `graph`.
+ * `batch_size` is the samples in a feed; 0 means the model's fixed batch, else 1. The dataset does not depend on
+ * `graph` afterwards. Failures are QD_INVALID_DATA, and do not quote the path. Not thread-safe. */
+qd_status qd_dataset_open(const char *path, const qd_graph *graph, size_t batch_size, qd_dataset **dataset,
+                          qd_error *err);
+void qd_dataset_destroy(qd_dataset *dataset);
+
+/* At least 1. The last feed may be short if the model's batch is free. */
+size_t qd_dataset_feed_count(const qd_dataset *dataset);
+
+/* Samples at the end that are in no feed, because they do not fill the model's fixed batch. */
+size_t qd_dataset_unused_samples(const qd_dataset *dataset);
+
+typedef struct qd_feed {
+    const qd_tensor *inputs; /* One for each input of the graph, in its order and of its types. */
+    size_t first_sample;
+    size_t samples;
+} qd_feed;
+
+/* Reads a feed, which holds until the next read. Any order works, but a compressed file is quick only forwards. */
+qd_status qd_dataset_read(qd_dataset *dataset, size_t index, qd_feed *feed, qd_error *err);
+
+#endif

@@ -1,0 +1,56 @@
+/* The engine: compile a graph once into a program, then run it through sessions. */
+#ifndef QD_ENGINE_ENGINE_H
+#define QD_ENGINE_ENGINE_H
+
+#include "base/threads.h"
+#include "graph/graph.h"
+
+/* Immutable, so any number of threads may share one. */
+typedef struct qd_program qd_program;
+
+/* The state of runs: memory, and plans for the input shapes seen lately. One thread at a time may use it. */
+typedef struct qd_session qd_session;
+
+/* Fails unless the engine can run every node: QD_UNSUPPORTED names all the operators that it lacks.
+ * It is quick, and packs no weights. qd_program_create makes the same checks. */
+qd_status qd_engine_check(const qd_graph *graph, qd_error *err);
+
+/* Whether the engine runs this node's operator, as the graph's opset spells it. */
+bool qd_engine_supports(const qd_node *node);
+
+typedef struct qd_compile_options {
+    bool no_fusion; /* Runs each node as it is written: slower, and the reference for the fusions. */
+} qd_compile_options;
+
+/* The program does not depend on `graph` afterwards. `options` may be NULL. */
+qd_status qd_program_create(const qd_graph *graph, const qd_compile_options *options, qd_program **program,
+                            qd_error *err);
+void qd_program_destroy(qd_program *program);
+
+/* The graph as compiled. Its inputs and outputs are those of the source, in the same order. */
+const qd_graph *qd_program_graph(const qd_program *program);
+
+/* The program and the pool (which may be NULL, and may be shared) must outlive the session. */
+qd_status qd_session_create(const qd_program *program, qd_threads *threads, qd_session **session, qd_error *err);
+void qd_session_destroy(qd_session *session);
+
+/* Runs on one tensor for each of the graph's inputs, in their order. A type or shape other than the declared one, and
+ * a bad value such as an index out of range, fail with QD_INVALID_DATA; the session stays usable.
+ * `*outputs` is the session's array of one tensor for each output. They hold until its next run or its end, and may
+ * share memory with the inputs. */
+qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_tensor **outputs, qd_error *err);
+
+/* Told of each node of the compiled graph just after it has run. The tensors are valid only during the call. */
+typedef struct qd_step_event {
+    const qd_node *node;
+    const qd_tensor *const *inputs; /* The elements of weights that were packed are not there. */
+    qd_tensor *const *outputs;
+    double elapsed_ms;
+} qd_step_event;
+
+typedef void qd_step_observer(void *context, const qd_step_event *event);
+
+/* Sets the observer of later runs; NULL for none. */
+void qd_session_observe(qd_session *session, qd_step_observer *observer, void *context);
+
+#endif

@@ -1,0 +1,206 @@
+#include "graph/tensor.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "formats/float16.h"
+
+typedef struct dtype_facts {
+    const char *name;
+    size_t bytes; /* 0 for a type that is only known by name. */
+    bool is_float;
+    bool is_signed;
+} dtype_facts;
+
+static const dtype_facts dtypes[] = {
+    [QD_UNTYPED] = {.name = "untyped"},
+    [QD_F32] = {"float32", 4, true, true},
+    [QD_U8] = {"uint8", 1, false, false},
+    [QD_I8] = {"int8", 1, false, true},
+    [QD_U16] = {"uint16", 2, false, false},
+    [QD_I16] = {"int16", 2, false, true},
+    [QD_I32] = {"int32", 4, false, true},
+    [QD_I64] = {"int64", 8, false, true},
+    [8] = {.name = "string"},
+    [QD_BOOL] = {"bool", 1, false, false},
+    [QD_F16] = {"float16", 2, true, true},
+    [QD_F64] = {"float64", 8, true, true},
+    [QD_U32] = {"uint32", 4, false, false},
+    [QD_U64] = {"uint64", 8, false, false},
+    [14] = {.name = "complex64"},
+    [15] = {.name = "complex128"},
+    [QD_BF16] = {"bfloat16", 2, true, true},
+    [17] = {.name = "float8_e4m3fn"},
+    [18] = {.name = "float8_e4m3fnuz"},
+    [19] = {.name = "float8_e5m2"},
+    [20] = {.name = "float8_e5m2fnuz"},
+    [21] = {.name = "uint4"},
+    [22] = {.name = "int4"},
+    [23] = {.name = "float4_e2m1"},
+    [24] = {.name = "float8_e8m0"},
+    [25] = {.name = "uint2"},
+    [26] = {.name = "int2"},
+};
+
+static bool is_listed(int64_t code)
+{
+    return code >= 0 && code < (int64_t)QD_COUNT(dtypes);
+}
+
+bool qd_dtype_is_supported(int64_t code)
+{
+    return is_listed(code) && dtypes[code].bytes > 0;
+}
+
+const char *qd_dtype_name(int64_t code)
+{
+    return is_listed(code) ? dtypes[code].name : "an unknown type";
+}
+
+size_t qd_dtype_bytes(qd_dtype dtype)
+{
+    return dtypes[dtype].bytes;
+}
+
+bool qd_dtype_is_float(qd_dtype dtype)
+{
+    return dtypes[dtype].is_float;
+}
+
+bool qd_dtype_is_signed(qd_dtype dtype)
+{
+    return dtypes[dtype].is_signed;
+}
+
+qd_status qd_shape_check(const qd_shape *shape, qd_status status, qd_error *err)
+{
+    const int64_t most_elements = INT64_C(1) << 44;
+    int64_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        int64_t size = shape->dims[axis];
+        if (size < 0)
+            return qd_fail(err, status, "shape %s has a negative dimension", qd_shape_format(shape).text);
+        if (size > 0 && (!qd_checked_mul(count, size, &count) || count > most_elements))
+            return qd_fail(err, status, "shape %s is too large", qd_shape_format(shape).text);
+    }
+    return QD_OK;
+}
+
+size_t qd_shape_product(const qd_shape *shape, int begin, int end)
+{
+    size_t product = 1;
+    for (int axis = begin; axis < end; axis++)
+        product *= (size_t)shape->dims[axis];
+    return product;
+}
+
+size_t qd_shape_count(const qd_shape *shape)
+{
+    return qd_shape_product(shape, 0, shape->rank);
+}
+
+bool qd_shape_equal(const qd_shape *a, const qd_shape *b)
+{
+    return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof a->dims[0]) == 0;
+}
+
+qd_shape_text qd_shape_format(const qd_shape *shape)
+{
+    qd_shape_text out = {"["};
+    size_t used = 1;
+    for (int axis = 0; axis < shape->rank; axis++) {
+        const char *separator = axis > 0 ? ", " : "";
+        used += (size_t)snprintf(out.text + used, sizeof out.text - used, "%s%" PRId64, separator, shape->dims[axis]);
+    }
+    out.text[used] = ']';
+    return out;
+}
+
+qd_status qd_tensor_init(qd_tensor *tensor, qd_dtype dtype, const qd_shape *shape, qd_error *err)
+{
+    QD_TRY(qd_shape_check(shape, QD_INVALID_DATA, err));
+    qd_buffer *buffer = qd_buffer_create(qd_shape_count(shape) * qd_dtype_bytes(dtype));
+    if (!buffer)
+        return qd_fail(err, QD_OUT_OF_MEMORY, "out of memory for a %s tensor of shape %s", qd_dtype_name(dtype),
+                       qd_shape_format(shape).text);
+    *tensor = (qd_tensor){dtype, *shape, buffer->data, buffer};
+    return QD_OK;
+}
+
+void qd_tensor_deinit(qd_tensor *tensor)
+{
+    qd_buffer_release(tensor->buffer);
+    *tensor = (qd_tensor){0};
+}
+
+qd_tensor qd_tensor_share(const qd_tensor *tensor)
+{
+    qd_buffer_retain(tensor->buffer);
+    return *tensor;
+}
+
+qd_status qd_tensor_copy(const qd_tensor *source, qd_tensor *copy, qd_error *err)
+{
+    size_t bytes = qd_tensor_bytes(source);
+    QD_TRY(qd_tensor_init(copy, source->dtype, &source->shape, err));
+    if (bytes > 0)
+        memcpy(copy->data, source->data, bytes);
+    return QD_OK;
+}
+
+static double float_at(const qd_tensor *tensor, size_t index)
+{
+    switch (tensor->dtype) {
+    case QD_F16:
+        return qd_f16_decode(((const uint16_t *)tensor->data)[index]);
+    case QD_BF16:
+        return qd_bf16_decode(((const uint16_t *)tensor->data)[index]);
+    case QD_F32:
+        return ((const float *)tensor->data)[index];
+    default:
+        return ((const double *)tensor->data)[index];
+    }
+}
+
+static int64_t saturate(double number)
+{
+    if (isnan(number))
+        return 0;
+    if (fabs(number) >= 0x1p63)
+        return number > 0 ? INT64_MAX : INT64_MIN;
+    return (int64_t)number;
+}
+
+int64_t qd_tensor_int(const qd_tensor *tensor, size_t index)
+{
+    switch (tensor->dtype) {
+    case QD_BOOL:
+    case QD_U8:
+        return ((const uint8_t *)tensor->data)[index];
+    case QD_I8:
+        return ((const int8_t *)tensor->data)[index];
+    case QD_U16:
+        return ((const uint16_t *)tensor->data)[index];
+    case QD_I16:
+        return ((const int16_t *)tensor->data)[index];
+    case QD_U32:
+        return ((const uint32_t *)tensor->data)[index];
+    case QD_I32:
+        return ((const int32_t *)tensor->data)[index];
+    case QD_U64:
+        return (int64_t)QD_MIN(((const uint64_t *)tensor->data)[index], (uint64_t)INT64_MAX);
+    case QD_I64:
+        return ((const int64_t *)tensor->data)[index];
+    default:
+        return saturate(float_at(tensor, index));
+    }
+}
+
+double qd_tensor_number(const qd_tensor *tensor, size_t index)
+{
+    if (tensor->dtype == QD_U64)
+        return (double)((const uint64_t *)tensor->data)[index];
+    return qd_dtype_is_float(tensor->dtype) ? float_at(tensor, index) : (double)qd_tensor_int(tensor, index);
+}

@@ -1,0 +1,2 @@
+/* Arithmetic, comparisons and reductions. */
+#define QD_MATH_FAMILIES(X)

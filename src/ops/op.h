@@ -1,0 +1,107 @@
+/* What an operator is: one table entry with its signature, its shape rule and its computation.
+ * Operators are written for their newest opset only (onnx/upgrade.h). */
+#ifndef QD_OPS_OP_H
+#define QD_OPS_OP_H
+
+#include "base/threads.h"
+#include "graph/attr.h"
+#include "graph/graph.h"
+
+typedef struct qd_op qd_op;
+
+/* One node, bound to tensors. */
+typedef struct qd_call {
+    const qd_op *op;
+    const qd_node *node;
+    const qd_tensor **inputs; /* As many as the node has; NULL marks an omitted one. Likewise `outputs`. */
+    qd_tensor **outputs;
+    const void *state;    /* From `prepare`, or NULL. */
+    void *params;         /* op->params_bytes of zeroed memory, in which `infer` leaves its findings for `run`. */
+    size_t scratch_bytes; /* `infer` may ask for this much... */
+    void *scratch;        /* ...and `run` finds it here: uninitialised, and aligned to QD_ALIGNMENT. */
+    qd_threads *threads;  /* The same in `infer` and `run`; may be NULL. */
+} qd_call;
+
+typedef enum qd_op_flags {
+    /* Output 0 is the bytes of input 0 under another shape. There is no `run`. */
+    QD_OP_VIEW = 1 << 0,
+    /* Even `run` reads only the shapes of its inputs. */
+    QD_OP_READS_SHAPES_ONLY = 1 << 1,
+    /* Each element of its one output depends only on the same element of its inputs, after broadcasting. */
+    QD_OP_ELEMENTWISE = 1 << 2,
+    /* Output 0 holds only elements of input 0, so the operator can work on quantized values under the same scale. */
+    QD_OP_KEEPS_SCALE = 1 << 3,
+    /* Takes input 0, and gives output 0, with channels on the last axis. The compiler adds the layout changes. */
+    QD_OP_CHANNELS_LAST = 1 << 4,
+    /* Never run ahead of time, even if all its inputs are known. */
+    QD_OP_HAS_EFFECTS = 1 << 5,
+} qd_op_flags;
+
+/* How many inputs or outputs a node may have. The first `least` may not be omitted. */
+typedef struct qd_arity {
+    size_t least;
+    size_t most;
+} qd_arity;
+
+#define QD_VARIADIC SIZE_MAX /* As `most`. None of a variadic list may be omitted. */
+#define QD_SLOT(index) (1U << (index))
+
+struct qd_op {
+    const char *name; /* As in qd_node.op. */
+    qd_arity inputs;
+    qd_arity outputs;
+    /* Every attribute that it takes, as "axis:int perm:ints to:int!"; "!" marks a required one. The kinds are int,
+     * float, string, tensor, ints, floats and strings. Any other attribute is refused by name. */
+    const char *attributes;
+    unsigned flags;
+    unsigned shape_inputs; /* The QD_SLOTs of inputs whose elements `infer` reads. */
+    size_t params_bytes;
+    const void *variant; /* Tells apart the members of a family that share their functions. */
+
+    /* Optional. Refuses attribute values that are invalid or not built; it runs when a model is submitted. */
+    qd_status (*check)(const qd_node *node, qd_error *err);
+
+    /* Optional. Does once what depends only on constant inputs, such as packing weights; it may leave `*state` NULL.
+     * The state is then shared by all threads, and goes to `release` in the end. `infer` and `run` must also work
+     * without it. If `run` will not read an input's elements any more, it adds that QD_SLOT to `*absorbed`. */
+    qd_status (*prepare)(const qd_node *node, void **state, unsigned *absorbed, qd_error *err);
+    void (*release)(void *state);
+
+    /* Checks the inputs' types and shapes, and sets those of each output that is not omitted. It runs once for each
+     * set of input shapes, so work belongs here rather than in `run`; but it may keep no pointer to elements.
+     * The engine puts the shapes through qd_shape_check, after `infer` and before anything else uses them. */
+    qd_status (*infer)(qd_call *call, qd_error *err);
+
+    /* Only computes, into outputs that overlap no input. Not called if every output is empty.
+     * It fails only on the values of elements, such as an index out of range (QD_INVALID_DATA). */
+    qd_status (*run)(const qd_call *call, qd_error *err);
+};
+
+/* The operators of one file. */
+typedef struct qd_op_family {
+    const qd_op *ops;
+    size_t count;
+} qd_op_family;
+
+/* NULL if omitted or past the end. */
+static inline const qd_tensor *qd_call_input(const qd_call *call, size_t slot)
+{
+    return slot < call->node->input_count ? call->inputs[slot] : NULL;
+}
+
+static inline qd_tensor *qd_call_output(const qd_call *call, size_t slot)
+{
+    return slot < call->node->output_count ? call->outputs[slot] : NULL;
+}
+
+/* For `infer`. Does nothing if the output is omitted. */
+static inline void qd_call_set_output(qd_call *call, size_t slot, qd_dtype dtype, const qd_shape *shape)
+{
+    qd_tensor *output = qd_call_output(call, slot);
+    if (output) {
+        output->dtype = dtype;
+        output->shape = *shape;
+    }
+}
+
+#endif

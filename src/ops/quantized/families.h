@@ -1,0 +1,2 @@
+/* Operators on quantized values. */
+#define QD_QUANTIZED_FAMILIES(X)
