@@ -1,4 +1,81 @@
-int main(void)
+/* The quantd executable: sets up the process, and hands over to a subcommand. */
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+#include "cli/blas.h"
+#include "cli/commands.h"
+
+typedef struct command {
+    const char *name;
+    int (*run)(int argc, char **argv); /* NULL if it belongs to the contract but is not built yet. */
+    const char *summary;               /* NULL keeps it out of the help. */
+} command;
+
+static const command commands[] = {
+    {"worker", NULL, NULL},
+};
+
+int qd_command_exit(qd_status status, const qd_error *err)
 {
-    return 2;
+    if (status == QD_OK)
+        return QD_EXIT_DONE;
+    fprintf(stderr, "quantd: %s\n", err->message);
+    return QD_EXIT_FAILED;
+}
+
+static void print_help(FILE *stream)
+{
+    fprintf(stream, "Usage: quantd COMMAND [options]\n\n"
+                    "Makes ONNX models smaller and faster, measures what that cost, and serves them.\n\n");
+    for (size_t i = 0; i < QD_COUNT(commands); i++)
+        if (commands[i].summary)
+            fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].summary);
+    fprintf(stream, "\n'quantd COMMAND --help' lists a command's options, and 'quantd --version' gives the version.\n");
+}
+
+static int run_command(const command *chosen, int argc, char **argv)
+{
+    if (!chosen->run) {
+        fprintf(stderr, "quantd: the command '%s' is not built yet\n", chosen->name);
+        return QD_EXIT_USAGE;
+    }
+    qd_blas_correct_core(argv);
+    json_object_seed(0);
+    return chosen->run(argc - 1, argv + 1);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return QD_EXIT_USAGE;
+    }
+    const char *word = argv[1];
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_help(stdout);
+        return QD_EXIT_DONE;
+    }
+    if (strcmp(word, "--version") == 0) {
+        printf("quantd %s\n", QD_VERSION);
+        return QD_EXIT_DONE;
+    }
+    for (size_t i = 0; i < QD_COUNT(commands); i++)
+        if (strcmp(commands[i].name, word) == 0)
+            return run_command(&commands[i], argc, argv);
+    fprintf(stderr, "quantd: unknown command '%s'\nTry 'quantd --help'.\n", word);
+    return QD_EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    int exit_status = dispatch(argc, argv);
+    /* What a command prints is its result, so losing that to a full disk is a failure. */
+    qd_error err;
+    if (exit_status == QD_EXIT_DONE && (fflush(stdout) != 0 || ferror(stdout)))
+        return qd_command_exit(qd_fail_errno(&err, "cannot write to standard output"), &err);
+    return exit_status;
 }

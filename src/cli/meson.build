@@ -1,1 +1,5 @@
-cli_sources = files('main.c')
+cli_sources = files(
+  'blas.c',
+  'main.c',
+  'options.c',
+)
