@@ -1,0 +1,78 @@
+"""Times quantd and ONNX Runtime side by side.
+
+The entrants take turns and each one's best round counts, so that a noisy neighbour hits all alike.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import onnxruntime as ort
+
+from examples.client import QUANTD, Json
+
+Key = TypeVar("Key")
+Timer = Callable[[float], float]  # Runs for so many seconds, and gives the median milliseconds of an inference.
+
+SETTLE_SECONDS = 0.1  # Lets the last entrant's threads stop spinning.
+
+
+def add_options(parser: argparse.ArgumentParser, seconds: float) -> None:
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
+    parser.add_argument("--rounds", type=int, default=4, help="turns of each entrant (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=seconds, help="length of a turn (default: %(default)s)")
+
+
+def ort_session(model: Path, threads: int = 0) -> Any:
+    """ONNX Runtime as users get it. Without VNNI, its int8 sums can saturate."""
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def ort_timer(model: Path, inputs: Path, threads: int) -> Timer:
+    """Binds inputs and outputs once, so that ONNX Runtime is not charged for Python's conversions."""
+    session = ort_session(model, threads)
+    feed = dict(np.load(inputs))
+    binding = session.io_binding()
+    for output, array in zip(session.get_outputs(), session.run(None, feed), strict=True):
+        binding.bind_ortvalue_output(output.name, ort.OrtValue.ortvalue_from_shape_and_type(array.shape, array.dtype))
+
+    def one_round(seconds: float) -> float:
+        for name, array in feed.items():
+            binding.bind_cpu_input(name, array)
+        session.run_with_iobinding(binding)
+        times: list[float] = []
+        deadline = time.perf_counter() + seconds
+        while (start := time.perf_counter()) < deadline or len(times) < 3:
+            session.run_with_iobinding(binding)
+            times.append(time.perf_counter() - start)
+        return 1000 * statistics.median(times)
+
+    return one_round
+
+
+def quantd_bench(model: Path, inputs: Path, threads: int, seconds: float) -> Json:
+    options = ["--inputs", str(inputs), "--threads", str(threads), "--seconds", str(seconds)]
+    figures: Json = json.loads(subprocess.check_output([QUANTD, "bench", str(model), *options]))
+    return figures
+
+
+def quantd_timer(model: Path, inputs: Path, threads: int) -> Timer:
+    return lambda seconds: float(quantd_bench(model, inputs, threads, seconds)["median_ms"])
+
+
+def race(timers: dict[Key, Timer], rounds: int, seconds: float) -> dict[Key, float]:
+    best = dict.fromkeys(timers, float("inf"))
+    for _ in range(rounds):
+        for entrant, one_round in timers.items():
+            time.sleep(SETTLE_SECONDS)
+            best[entrant] = min(best[entrant], one_round(seconds))
+    return best

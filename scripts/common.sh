@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# What the scripts share. Progress goes to standard error, so that standard output holds only results.
+
+repo=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+
+step() {
+    printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2
+}
+
+fail() {
+    echo "$(basename "$0"): $*" >&2
+    exit 1
+}
+
+# python_env NAME [FOLDER]: sets $python to an interpreter that has exactly the packages of requirements/NAME.txt.
+# The environment is made from the system's Python, and made again whenever the pins change.
+python_env() {
+    local pins=$repo/requirements/$1.txt folder=${2:-$repo/.venv/$1}
+    python=$folder/bin/python
+    if [[ -x $python ]] && cmp -s "$pins" "$folder/pins.txt"; then
+        return
+    fi
+    "$repo/scripts/install-packages" python
+    echo "Installing requirements/$1.txt in $folder" >&2
+    /usr/bin/python3 -m venv --clear "$folder"
+    "$python" -m pip install --quiet --disable-pip-version-check --no-deps --requirement "$pins" >&2
+    cp "$pins" "$folder/pins.txt"
+}
+
+# configure FOLDER OPTION...: sets up a build folder of the repository, or changes the options of the one there.
+configure() {
+    local folder=$repo/$1 log
+    shift
+    if [[ -f $folder/build.ninja ]]; then
+        set -- --reconfigure "$@"
+    fi
+    log=$(meson setup "$@" "$folder" "$repo" 2>&1) || fail "meson failed:"$'\n'"$log"
+}
+
+# build FOLDER OPTION...
+build() {
+    configure "$@"
+    ninja -C "$repo/$1" >&2
+}
