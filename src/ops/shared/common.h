@@ -10,7 +10,42 @@ qd_status qd_resolve_axis(int64_t axis, int rank, int *resolved, qd_error *err);
 /* Widens `*shape` to the NumPy broadcast of itself and `other`. */
 qd_status qd_broadcast_shape(qd_shape *shape, const qd_shape *other, qd_error *err);
 
+/* Appends the dimensions of `from` in [begin, end). Fails if the rank would pass QD_MAX_RANK. */
+qd_status qd_append_dims(qd_shape *shape, const qd_shape *from, int begin, int end, qd_error *err);
+
+/* The distance in elements between neighbours along an axis of a dense tensor. */
+static inline ptrdiff_t qd_stride(const qd_shape *shape, int axis)
+{
+    return (ptrdiff_t)qd_shape_product(shape, axis + 1, shape->rank);
+}
+
 /* Fails unless the input, if it is not omitted, has that type. */
 qd_status qd_expect_dtype(const qd_call *call, size_t slot, qd_dtype dtype, qd_error *err);
+
+/* Likewise for the types of indices, int32 and int64. */
+qd_status qd_expect_indices(const qd_call *call, size_t slot, qd_error *err);
+
+/* Fails unless the input, if it is not omitted, has exactly one element. */
+qd_status qd_expect_scalar(const qd_call *call, size_t slot, qd_error *err);
+
+/* The error for an input whose type the operator does not take. */
+qd_status qd_refuse_dtype(const qd_call *call, size_t slot, qd_error *err);
+
+/* Reads an input that lists an integer for each of some axes, unchecked, into `list->dims`; `list->rank` is their
+ * number. An omitted input is an empty list. The slot must be among the operator's shape_inputs. */
+qd_status qd_read_list(const qd_call *call, size_t slot, qd_shape *list, qd_error *err);
+
+/* Distinct axes, each in [0, rank). */
+typedef struct qd_axes {
+    int count;
+    int items[QD_MAX_RANK];
+    bool has[QD_MAX_RANK];
+} qd_axes;
+
+/* Resolves a list of axes that came from a tensor. `rank` is QD_MAX_RANK at most. */
+qd_status qd_resolve_axes(const qd_shape *list, int rank, qd_axes *axes, qd_error *err);
+
+/* For `check`. Fails unless the attribute is absent, 0 or 1. */
+qd_status qd_check_flag(const qd_node *node, const char *name, qd_error *err);
 
 #endif

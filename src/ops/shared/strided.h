@@ -4,8 +4,27 @@
 
 #include "base/threads.h"
 #include "graph/tensor.h"
+#include "ops/shared/walk.h"
+
+/* The arrays of a copy's walk. */
+enum {
+    QD_SOURCE,
+    QD_DESTINATION
+};
+
+/* Copies one element at each step of the walk. The two arrays may not overlap. */
+void qd_copy(qd_threads *threads, const qd_walk *walk, qd_dtype dtype, const void *source, void *destination);
+
+/* qd_walk_wrap for a copy whose destination is dense. */
+void qd_copy_wrap(qd_walk *walk, int64_t size, ptrdiff_t source_stride);
+
+/* The walk of qd_permute. */
+void qd_permute_plan(qd_walk *walk, const qd_shape *source, const int *perm);
 
 /* Copies a tensor's elements into `destination` with their axes reordered: its axis i is the source's axis perm[i]. */
 void qd_permute(qd_threads *threads, const qd_tensor *source, const int *perm, void *destination);
+
+/* Writes `count` copies of one element. */
+void qd_fill(qd_dtype dtype, const void *element, void *destination, size_t count);
 
 #endif

@@ -1,0 +1,208 @@
+/* Operators that are one strided copy. They differ only in the walk that `infer` plans. */
+#include <inttypes.h>
+
+#include "base/numbers.h"
+#include "ops/shared/broadcast.h"
+#include "ops/shared/common.h"
+#include "ops/shared/convert.h"
+#include "ops/shared/strided.h"
+
+typedef struct move {
+    qd_walk walk;
+    ptrdiff_t first; /* The element of the input at which the walk starts. */
+} move;
+
+static qd_status run_move(const qd_call *call, qd_error *err)
+{
+    (void)err;
+    const move *plan = call->params;
+    const qd_tensor *input = call->inputs[0];
+    qd_copy(call->threads, &plan->walk, input->dtype, qd_element(input, plan->first), call->outputs[0]->data);
+    return QD_OK;
+}
+
+static qd_status check_transpose(const qd_node *node, qd_error *err)
+{
+    size_t count;
+    const int64_t *perm = qd_attr_ints(node, "perm", &count);
+    if (count > QD_MAX_RANK)
+        return qd_fail(err, QD_UNSUPPORTED, "attribute 'perm' lists %zu axes, and a tensor has at most %d", count,
+                       QD_MAX_RANK);
+    bool seen[QD_MAX_RANK] = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (perm[i] < 0 || perm[i] >= (int64_t)count || seen[perm[i]])
+            return qd_fail(err, QD_INVALID_MODEL, "attribute 'perm' is no permutation: its item %zu is %" PRId64, i,
+                           perm[i]);
+        seen[perm[i]] = true;
+    }
+    return QD_OK;
+}
+
+static qd_status infer_transpose(qd_call *call, qd_error *err)
+{
+    const qd_tensor *input = call->inputs[0];
+    qd_shape shape = {.rank = input->shape.rank};
+    size_t count;
+    const int64_t *given = qd_attr_ints(call->node, "perm", &count);
+    if (given && count != (size_t)shape.rank)
+        return qd_fail(err, QD_INVALID_MODEL, "attribute 'perm' lists %zu axes, and the input has %d", count,
+                       shape.rank);
+    int perm[QD_MAX_RANK] = {0};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        perm[axis] = given ? (int)given[axis] : shape.rank - 1 - axis;
+        shape.dims[axis] = input->shape.dims[perm[axis]];
+    }
+    move *plan = call->params;
+    qd_permute_plan(&plan->walk, &input->shape, perm);
+    qd_call_set_output(call, 0, input->dtype, &shape);
+    return QD_OK;
+}
+
+typedef struct slice {
+    int64_t start;
+    int64_t count;
+    int64_t step;
+} slice;
+
+static slice clamp_slice(int64_t size, int64_t start, int64_t end, int64_t step)
+{
+    start += start < 0 ? size : 0;
+    end += end < 0 ? size : 0;
+    int64_t last = step > 0 ? size : size - 1;
+    start = QD_CLAMP(start, 0, last);
+    end = QD_CLAMP(end, step > 0 ? 0 : -1, last);
+    int64_t distance = step > 0 ? end - start : start - end;
+    if (distance <= 0)
+        return (slice){0, 0, 1};
+    /* A longer step takes the same one element, and might overflow a stride. */
+    step = QD_CLAMP(step, -size, size);
+    return (slice){start, (distance - 1) / (step > 0 ? step : -step) + 1, step};
+}
+
+enum {
+    STARTS = 1,
+    ENDS,
+    AXES,
+    STEPS
+};
+
+static qd_status read_slice_lists(const qd_call *call, qd_shape lists[STEPS + 1], qd_error *err)
+{
+    for (size_t slot = STARTS; slot <= STEPS; slot++) {
+        qd_shape *list = &lists[slot];
+        QD_TRY(qd_read_list(call, slot, list, err));
+        if (!qd_call_input(call, slot))
+            for (; list->rank < lists[STARTS].rank; list->rank++)
+                list->dims[list->rank] = slot == AXES ? list->rank : 1;
+        if (list->rank != lists[STARTS].rank)
+            return qd_fail(err, QD_INVALID_DATA, "input %zu has %d items, and there are %d starts", slot, list->rank,
+                           lists[STARTS].rank);
+    }
+    return QD_OK;
+}
+
+/* One slice for each axis of the input. */
+static qd_status read_slices(const qd_call *call, slice *slices, qd_error *err)
+{
+    const qd_shape *input = &call->inputs[0]->shape;
+    qd_shape lists[STEPS + 1];
+    qd_axes axes;
+    QD_TRY(read_slice_lists(call, lists, err));
+    QD_TRY(qd_resolve_axes(&lists[AXES], input->rank, &axes, err));
+    for (int axis = 0; axis < input->rank; axis++)
+        slices[axis] = (slice){0, input->dims[axis], 1};
+    for (int i = 0; i < axes.count; i++) {
+        int axis = axes.items[i];
+        if (lists[STEPS].dims[i] == 0)
+            return qd_fail(err, QD_INVALID_DATA, "the step along axis %d is 0", axis);
+        slices[axis] = clamp_slice(input->dims[axis], lists[STARTS].dims[i], lists[ENDS].dims[i], lists[STEPS].dims[i]);
+    }
+    return QD_OK;
+}
+
+static qd_status infer_slice(qd_call *call, qd_error *err)
+{
+    const qd_tensor *input = call->inputs[0];
+    slice slices[QD_MAX_RANK] = {0};
+    QD_TRY(read_slices(call, slices, err));
+    move *plan = call->params;
+    qd_shape shape = {.rank = input->shape.rank};
+    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        ptrdiff_t stride = qd_stride(&input->shape, axis);
+        shape.dims[axis] = slices[axis].count;
+        plan->first += slices[axis].start * stride;
+        qd_copy_wrap(&plan->walk, slices[axis].count, slices[axis].step * stride);
+    }
+    qd_call_set_output(call, 0, input->dtype, &shape);
+    return QD_OK;
+}
+
+static qd_status infer_expand(qd_call *call, qd_error *err)
+{
+    const qd_tensor *input = call->inputs[0];
+    qd_shape shape;
+    QD_TRY(qd_read_list(call, 1, &shape, err));
+    QD_TRY(qd_broadcast_shape(&shape, &input->shape, err));
+    move *plan = call->params;
+    for (int axis = shape.rank - 1; axis >= 0; axis--)
+        qd_copy_wrap(&plan->walk, shape.dims[axis], qd_broadcast_stride(&input->shape, shape.rank, axis));
+    qd_call_set_output(call, 0, input->dtype, &shape);
+    return QD_OK;
+}
+
+static bool tile_shape(qd_shape *shape, const qd_shape *repeats)
+{
+    if (repeats->rank != shape->rank)
+        return false;
+    for (int axis = 0; axis < shape->rank; axis++)
+        if (repeats->dims[axis] < 0 || !qd_checked_mul(shape->dims[axis], repeats->dims[axis], &shape->dims[axis]))
+            return false;
+    return true;
+}
+
+static qd_status infer_tile(qd_call *call, qd_error *err)
+{
+    const qd_tensor *input = call->inputs[0];
+    qd_shape repeats;
+    QD_TRY(qd_read_list(call, 1, &repeats, err));
+    qd_shape shape = input->shape;
+    if (!tile_shape(&shape, &repeats))
+        return qd_fail(err, QD_INVALID_DATA, "cannot repeat %s by %s", qd_shape_format(&input->shape).text,
+                       qd_shape_format(&repeats).text);
+    QD_TRY(qd_shape_check(&shape, QD_INVALID_DATA, err));
+    qd_call_set_output(call, 0, input->dtype, &shape);
+    /* An empty result puts no bound on the factors of its zero. */
+    if (qd_shape_count(&shape) == 0)
+        return QD_OK;
+
+    move *plan = call->params;
+    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        qd_copy_wrap(&plan->walk, input->shape.dims[axis], qd_stride(&input->shape, axis));
+        qd_copy_wrap(&plan->walk, repeats.dims[axis], 0);
+    }
+    return QD_OK;
+}
+
+#define MOVE .outputs = {1, 1}, .flags = QD_OP_KEEPS_SCALE, .params_bytes = sizeof(move), .run = run_move
+
+static const qd_op ops[] = {
+    {
+        .name = "Transpose",
+        .inputs = {1, 1},
+        .attributes = "perm:ints",
+        .check = check_transpose,
+        .infer = infer_transpose,
+        MOVE,
+    },
+    {
+        .name = "Slice",
+        .inputs = {3, 5},
+        .shape_inputs = QD_SLOT(STARTS) | QD_SLOT(ENDS) | QD_SLOT(AXES) | QD_SLOT(STEPS),
+        .infer = infer_slice,
+        MOVE,
+    },
+    {.name = "Expand", .inputs = {2, 2}, .shape_inputs = QD_SLOT(1), .infer = infer_expand, MOVE},
+    {.name = "Tile", .inputs = {2, 2}, .shape_inputs = QD_SLOT(1), .infer = infer_tile, MOVE},
+};
+
+const qd_op_family qd_ops_move = {ops, QD_COUNT(ops)};
