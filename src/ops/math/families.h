@@ -1,2 +1,2 @@
 /* Arithmetic, comparisons and reductions. */
-#define QD_MATH_FAMILIES(X)
+#define QD_MATH_FAMILIES(X) X(activation) X(arithmetic) X(bitwise) X(cast) X(extremum) X(logic) X(reduce) X(unary)

@@ -158,7 +158,7 @@ static qd_status infer_gather_nd(qd_call *call, qd_error *err)
         return qd_fail(err, QD_INVALID_MODEL, "attribute 'batch_dims' is %" PRId64 ", for inputs of rank %d and %d",
                        batch_dims, data->rank, indices->rank);
     int64_t tuple_length = indices->dims[indices->rank - 1];
-    if (tuple_length > data->rank - batch_dims)
+    if (tuple_length < 1 || tuple_length > data->rank - batch_dims)
         return refuse_indices(call, err);
 
     gather *plan = call->params;

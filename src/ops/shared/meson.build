@@ -2,6 +2,7 @@ core_sources += files(
   'broadcast.c',
   'common.c',
   'convert.c',
+  'elementwise.c',
   'reduction.c',
   'strided.c',
   'walk.c',
