@@ -1,0 +1,91 @@
+#include "onnx/wire.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "onnx/scan.h"
+
+static void *allocate(void *arena, size_t bytes)
+{
+    return qd_arena_alloc(arena, bytes, 1);
+}
+
+static void leave_to_arena(void *arena, void *memory)
+{
+    (void)arena;
+    (void)memory;
+}
+
+static ProtobufCMessage *unpack(const ProtobufCMessageDescriptor *type, const uint8_t *data, size_t bytes,
+                                qd_arena *arena)
+{
+    ProtobufCAllocator allocator = {allocate, leave_to_arena, arena};
+    return protobuf_c_message_unpack(type, &allocator, bytes, data);
+}
+
+qd_status qd_wire_unpack(const qd_buffer *file, const ProtobufCMessageDescriptor *type, const char *noun,
+                         qd_arena *arena, ProtobufCMessage **message, qd_error *err)
+{
+    qd_skeleton skeleton = {0};
+    qd_status status = qd_scan(file, type, noun, &skeleton, err);
+    *message = status == QD_OK ? unpack(type, skeleton.items, skeleton.count, arena) : NULL;
+    qd_free(skeleton.items);
+    /* The system maps pages all round each one that the scan touched. */
+    qd_buffer_evict(file, file->data, file->bytes);
+
+    QD_TRY(status);
+    QD_TRY(qd_arena_status(arena, err));
+    return *message ? QD_OK : qd_fail(err, QD_INVALID_MODEL, "the %s is corrupt: a number in it is malformed", noun);
+}
+
+ProtobufCBinaryData qd_wire_raw_data(const Onnx__Tensor *tensor)
+{
+    ProtobufCBinaryData place;
+    assert(tensor->has_raw_data && tensor->raw_data.len == sizeof place);
+    memcpy(&place, tensor->raw_data.data, sizeof place);
+    return place;
+}
+
+typedef struct file_sink {
+    ProtobufCBuffer base;
+    qd_new_file file;
+} file_sink;
+
+static void append_to_file(ProtobufCBuffer *sink, size_t bytes, const uint8_t *data)
+{
+    qd_file_append(&((file_sink *)sink)->file, data, bytes);
+}
+
+qd_status qd_wire_save(const ProtobufCMessage *message, const char *path, qd_error *err)
+{
+    /* Past this, protobuf-c would write wrong lengths without a word. */
+    size_t bytes = protobuf_c_message_get_packed_size(message);
+    if (bytes > INT32_MAX)
+        return qd_fail(err, QD_UNSUPPORTED,
+                       "%zu bytes do not fit the 2 GiB of an ONNX file, and external data is not supported yet", bytes);
+
+    file_sink sink = {.base = {append_to_file}};
+    QD_TRY(qd_file_begin(&sink.file, path, err));
+    protobuf_c_message_pack_to_buffer(message, &sink.base);
+    return qd_file_commit(&sink.file, QD_NO_SYNC, err);
+}
+
+qd_opaque qd_wire_take_unknown(const ProtobufCMessage *message, qd_arena *arena)
+{
+    if (message->n_unknown_fields == 0)
+        return (qd_opaque){0};
+    Onnx__Opaque carrier = {{&onnx__opaque__descriptor, message->n_unknown_fields, message->unknown_fields}};
+    uint8_t *data = qd_arena_alloc(arena, onnx__opaque__get_packed_size(&carrier), 1);
+    return (qd_opaque){data, data ? onnx__opaque__pack(&carrier, data) : 0};
+}
+
+void qd_wire_give_unknown(ProtobufCMessage *message, qd_opaque opaque, qd_arena *arena)
+{
+    ProtobufCMessage *carrier =
+        opaque.bytes ? unpack(&onnx__opaque__descriptor, opaque.data, opaque.bytes, arena) : NULL;
+    if (carrier) {
+        message->n_unknown_fields = carrier->n_unknown_fields;
+        message->unknown_fields = carrier->unknown_fields;
+    }
+}

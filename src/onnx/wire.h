@@ -1,0 +1,36 @@
+/* Between the bytes of a file and protobuf-c's messages.
+ *
+ * Left to itself, protobuf-c recurses without limit, copies every weight, and fails without a reason. So the bytes are
+ * scanned first, and what it unpacks is a checked skeleton in which each raw_data only says where its bytes lie. */
+#ifndef QD_ONNX_WIRE_H
+#define QD_ONNX_WIRE_H
+
+#include "graph/graph.h"
+#include "onnx/onnx.pb-c.h"
+
+/* AttributeProto.AttributeType, as far as qd_attr_kind goes. */
+enum {
+    QD_WIRE_ATTR_FLOAT = 1,
+    QD_WIRE_ATTR_INT = 2,
+    QD_WIRE_ATTR_STRING = 3,
+    QD_WIRE_ATTR_TENSOR = 4,
+    QD_WIRE_ATTR_FLOATS = 6,
+    QD_WIRE_ATTR_INTS = 7,
+    QD_WIRE_ATTR_STRINGS = 8,
+};
+
+/* Unpacks a whole file into `arena`. Messages call the file "the NOUN"; a malformed one is QD_INVALID_MODEL. */
+qd_status qd_wire_unpack(const qd_buffer *file, const ProtobufCMessageDescriptor *type, const char *noun,
+                         qd_arena *arena, ProtobufCMessage **message, qd_error *err);
+
+/* Where the raw_data of a tensor from qd_wire_unpack lies in its file. The tensor must have one. */
+ProtobufCBinaryData qd_wire_raw_data(const Onnx__Tensor *tensor);
+
+/* Streams a message to a file, which is replaced only once it is complete. */
+qd_status qd_wire_save(const ProtobufCMessage *message, const char *path, qd_error *err);
+
+/* A message's unknown fields to wire form, and back. Both leave a failure in the arena. */
+qd_opaque qd_wire_take_unknown(const ProtobufCMessage *message, qd_arena *arena);
+void qd_wire_give_unknown(ProtobufCMessage *message, qd_opaque opaque, qd_arena *arena);
+
+#endif

@@ -1,0 +1,291 @@
+/* From a graph to the messages of a model. They borrow its names and elements, so no weight is copied.
+ * Failure to allocate is sticky in the arena, which is asked before the messages are used. */
+#include "onnx/onnx.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+#include "onnx/elements.h"
+#include "onnx/wire.h"
+
+enum {
+    LEAST_IR_VERSION = 4 /* Before it, every weight had to be listed as an input too. */
+};
+
+typedef struct writer {
+    const qd_graph *graph;
+    qd_arena arena;
+    qd_map node_names;
+    qd_map domains;
+    QD_LIST(Onnx__Opset *) opsets;
+} writer;
+
+static void *new_message(writer *w, const ProtobufCMessageDescriptor *type)
+{
+    void *message = qd_arena_alloc(&w->arena, 1, type->sizeof_message);
+    if (message)
+        protobuf_c_message_init(type, message);
+    return message;
+}
+
+/* Adds the key to the set; true if it was not there. */
+static bool is_first(writer *w, qd_map *set, const char *key)
+{
+    if (qd_map_get(set, key))
+        return false;
+    w->arena.failed |= !qd_map_put(set, key, w);
+    return true;
+}
+
+static void import_domain(writer *w, const char *domain, int64_t version)
+{
+    Onnx__Opset *message = domain && is_first(w, &w->domains, domain) ? new_message(w, &onnx__opset__descriptor) : NULL;
+    if (!message)
+        return;
+    message->domain = (char *)domain;
+    message->has_version = true;
+    message->version = version;
+    w->arena.failed |= !qd_list_push(&w->opsets, message);
+}
+
+static Onnx__Tensor *write_tensor(writer *w, const qd_tensor *tensor, const char *name)
+{
+    Onnx__Tensor *message = new_message(w, &onnx__tensor__descriptor);
+    if (message)
+        *message = qd_elements_encode(tensor, name);
+    return message;
+}
+
+/* Ports */
+
+static Onnx__Dimension *write_dimension(writer *w, int64_t size, const char *name)
+{
+    Onnx__Dimension *message = new_message(w, &onnx__dimension__descriptor);
+    if (!message)
+        return NULL;
+    message->has_dim_value = size >= 0;
+    message->dim_value = size;
+    message->dim_param = size >= 0 ? NULL : (char *)name;
+    return message;
+}
+
+static Onnx__Shape *write_shape(writer *w, const qd_port *port)
+{
+    Onnx__Shape *message = new_message(w, &onnx__shape__descriptor);
+    if (!message)
+        return NULL;
+    message->n_dim = (size_t)port->shape.rank;
+    message->dim = QD_ARENA_NEW(&w->arena, Onnx__Dimension *, message->n_dim);
+    for (size_t axis = 0; message->dim && axis < message->n_dim; axis++)
+        message->dim[axis] = write_dimension(w, port->shape.dims[axis], port->dim_names[axis]);
+    return message;
+}
+
+static Onnx__Port *write_port(writer *w, const qd_port *port)
+{
+    Onnx__Port *message = new_message(w, &onnx__port__descriptor);
+    Onnx__Type *type = new_message(w, &onnx__type__descriptor);
+    Onnx__TensorType *tensor_type = new_message(w, &onnx__tensor_type__descriptor);
+    if (!message || !type || !tensor_type)
+        return NULL;
+    tensor_type->has_elem_type = true;
+    tensor_type->elem_type = (int32_t)port->dtype;
+    tensor_type->shape = port->has_shape ? write_shape(w, port) : NULL;
+    type->tensor_type = tensor_type;
+    message->name = (char *)port->value->name;
+    message->type = type;
+    qd_wire_give_unknown(&message->base, port->opaque, &w->arena);
+    return message;
+}
+
+static Onnx__Port **write_ports(writer *w, const qd_port *ports, size_t count)
+{
+    Onnx__Port **messages = QD_ARENA_NEW(&w->arena, Onnx__Port *, count);
+    for (size_t i = 0; messages && i < count; i++)
+        messages[i] = write_port(w, &ports[i]);
+    return messages;
+}
+
+/* Nodes */
+
+static ProtobufCBinaryData borrow_text(const char *text)
+{
+    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+}
+
+static void write_payload(writer *w, const qd_attr *attr, Onnx__Attribute *message)
+{
+    switch (attr->kind) {
+    case QD_ATTR_INT:
+        message->type = QD_WIRE_ATTR_INT;
+        message->has_i = true;
+        message->i = attr->ints[0];
+        break;
+    case QD_ATTR_FLOAT:
+        message->type = QD_WIRE_ATTR_FLOAT;
+        message->has_f = true;
+        message->f = attr->floats[0];
+        break;
+    case QD_ATTR_STRING:
+        message->type = QD_WIRE_ATTR_STRING;
+        message->has_s = true;
+        message->s = borrow_text(attr->strings[0]);
+        break;
+    case QD_ATTR_TENSOR:
+        message->type = QD_WIRE_ATTR_TENSOR;
+        message->t = write_tensor(w, attr->tensor, NULL);
+        break;
+    case QD_ATTR_INTS:
+        message->type = QD_WIRE_ATTR_INTS;
+        message->n_ints = attr->count;
+        message->ints = (int64_t *)attr->ints;
+        break;
+    case QD_ATTR_FLOATS:
+        message->type = QD_WIRE_ATTR_FLOATS;
+        message->n_floats = attr->count;
+        message->floats = (float *)attr->floats;
+        break;
+    case QD_ATTR_STRINGS:
+        message->type = QD_WIRE_ATTR_STRINGS;
+        message->n_strings = attr->count;
+        message->strings = QD_ARENA_NEW(&w->arena, ProtobufCBinaryData, attr->count);
+        for (size_t i = 0; message->strings && i < attr->count; i++)
+            message->strings[i] = borrow_text(attr->strings[i]);
+        break;
+    case QD_ATTR_OTHER:
+        break; /* check_writable has refused it. */
+    }
+}
+
+static Onnx__Attribute *write_attribute(writer *w, const qd_attr *attr)
+{
+    Onnx__Attribute *message = new_message(w, &onnx__attribute__descriptor);
+    if (!message)
+        return NULL;
+    message->name = (char *)attr->name;
+    message->has_type = true;
+    write_payload(w, attr, message);
+    return message;
+}
+
+static void write_attributes(writer *w, const qd_node *node, Onnx__Node *message)
+{
+    size_t count = 0;
+    for (const qd_attr *attr = node->attrs; attr; attr = attr->next)
+        count++;
+    message->attribute = QD_ARENA_NEW(&w->arena, Onnx__Attribute *, count);
+    for (const qd_attr *attr = node->attrs; message->attribute && attr; attr = attr->next)
+        message->attribute[message->n_attribute++] = write_attribute(w, attr);
+}
+
+static char **write_names(writer *w, qd_value *const *values, size_t count)
+{
+    char **names = QD_ARENA_NEW(&w->arena, char *, count);
+    for (size_t slot = 0; names && slot < count; slot++)
+        names[slot] = (char *)(values[slot] ? values[slot]->name : "");
+    return names;
+}
+
+static Onnx__Node *write_node(writer *w, const qd_node *node)
+{
+    Onnx__Node *message = new_message(w, &onnx__node__descriptor);
+    if (!message)
+        return NULL;
+    const char *colon = strrchr(node->op, ':');
+    message->op_type = (char *)(colon ? colon + 1 : node->op);
+    if (colon) {
+        message->domain = qd_arena_copy(&w->arena, node->op, (size_t)(colon - node->op));
+        import_domain(w, message->domain, 1);
+    }
+    /* ONNX Runtime refuses a model in which two nodes share a name. */
+    if (node->name[0] && is_first(w, &w->node_names, node->name))
+        message->name = (char *)node->name;
+    message->n_input = node->input_count;
+    message->input = write_names(w, node->inputs, node->input_count);
+    message->n_output = node->output_count;
+    message->output = write_names(w, node->outputs, node->output_count);
+    write_attributes(w, node, message);
+    qd_wire_give_unknown(&message->base, node->opaque, &w->arena);
+    return message;
+}
+
+/* The model */
+
+static void write_nodes(writer *w, Onnx__Graph *message)
+{
+    size_t count = 0;
+    for (const qd_node *node = w->graph->first; node; node = node->next)
+        count++;
+    message->node = QD_ARENA_NEW(&w->arena, Onnx__Node *, count);
+    for (const qd_node *node = w->graph->first; message->node && node; node = node->next)
+        message->node[message->n_node++] = write_node(w, node);
+}
+
+static void write_weights(writer *w, Onnx__Graph *message)
+{
+    message->initializer = QD_ARENA_NEW(&w->arena, Onnx__Tensor *, w->graph->values.count);
+    for (size_t i = 0; message->initializer && i < w->graph->values.count; i++) {
+        const qd_value *value = w->graph->values.items[i];
+        if (qd_value_constant(value) && (value->uses || value->is_output))
+            message->initializer[message->n_initializer++] = write_tensor(w, &value->constant, value->name);
+    }
+}
+
+static Onnx__Graph write_graph(writer *w)
+{
+    const qd_graph *graph = w->graph;
+    Onnx__Graph message = ONNX__GRAPH__INIT;
+    message.name = (char *)(graph->name[0] ? graph->name : "graph"); /* The checker insists on one. */
+    message.n_input = graph->inputs.count;
+    message.input = write_ports(w, graph->inputs.items, graph->inputs.count);
+    message.n_output = graph->outputs.count;
+    message.output = write_ports(w, graph->outputs.items, graph->outputs.count);
+    write_nodes(w, &message);
+    write_weights(w, &message);
+    qd_wire_give_unknown(&message.base, graph->opaque, &w->arena);
+    return message;
+}
+
+static qd_status write_model(writer *w, const char *path, qd_error *err)
+{
+    const qd_graph *graph = w->graph;
+    import_domain(w, "", graph->opset);
+    for (size_t i = 0; i < graph->other_opsets.count; i++)
+        import_domain(w, graph->other_opsets.items[i].domain, graph->other_opsets.items[i].version);
+    Onnx__Graph graph_message = write_graph(w);
+
+    Onnx__Model message = ONNX__MODEL__INIT;
+    message.has_ir_version = true;
+    message.ir_version = QD_MAX(graph->ir_version, LEAST_IR_VERSION);
+    message.producer_name = (char *)"quantd";
+    message.producer_version = (char *)QD_VERSION;
+    message.graph = &graph_message;
+    message.n_opset_import = w->opsets.count;
+    message.opset_import = w->opsets.items;
+    qd_wire_give_unknown(&message.base, graph->model_opaque, &w->arena);
+    QD_TRY(qd_arena_status(&w->arena, err));
+    return qd_wire_save(&message.base, path, err);
+}
+
+static qd_status check_writable(const qd_graph *graph, qd_error *err)
+{
+    for (const qd_node *node = graph->first; node; node = node->next)
+        for (const qd_attr *attr = node->attrs; attr; attr = attr->next)
+            if (attr->kind == QD_ATTR_OTHER)
+                return qd_fail(err, QD_UNSUPPORTED, "node '%s' (%s): attribute '%s' is of a kind that is not supported",
+                               qd_node_label(node), node->op, attr->name);
+    return QD_OK;
+}
+
+qd_status qd_onnx_save(const qd_graph *graph, const char *path, qd_error *err)
+{
+    QD_TRY(qd_graph_status(graph, err));
+    QD_TRY(check_writable(graph, err));
+    writer w = {.graph = graph};
+    qd_status status = write_model(&w, path, err);
+    qd_free(w.opsets.items);
+    qd_map_deinit(&w.domains);
+    qd_map_deinit(&w.node_names);
+    qd_arena_deinit(&w.arena);
+    return status;
+}
