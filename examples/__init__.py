@@ -1,0 +1,1 @@
+"""Programs that use the service as a pipeline would. scripts/quickstart runs the first of them."""
