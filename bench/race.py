@@ -65,6 +65,11 @@ def quantd_bench(model: Path, inputs: Path, threads: int, seconds: float) -> Jso
     return figures
 
 
+def quantd_isa(model: Path, inputs: Path) -> str:
+    """The instruction set that quantd picks here."""
+    return str(quantd_bench(model, inputs, threads=1, seconds=0.01)["isa"])
+
+
 def quantd_timer(model: Path, inputs: Path, threads: int) -> Timer:
     return lambda seconds: float(quantd_bench(model, inputs, threads, seconds)["median_ms"])
 

@@ -1,0 +1,37 @@
+"""What the benchmarks on real models start from: the cases, and quantd's int8 result for each."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+from bench import output
+from bench.cases import NAMES, Case
+from examples.client import Client, Json
+
+RECIPE = "quantd-int8"
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, nargs="?", help="the folder of photos and text; needed to build a case")
+    parser.add_argument("--cases", nargs="+", choices=NAMES, default=NAMES)
+
+
+def get_cases(options: argparse.Namespace) -> list[Case]:
+    """Builds those that the zoo lacks."""
+    cases = [Case(name) for name in options.cases]
+    if missing := [case.name for case in cases if not case.is_built]:
+        if not (options.data and options.data.is_dir()):
+            sys.exit(f"name the data folder, to build {', '.join(missing)} from; docs/development.md describes it")
+        command = [str(Path(__file__).with_name("run")), "zoo", str(options.data), "--cases", *missing]
+        subprocess.run(command, stdout=sys.stderr, check=True)
+    return cases
+
+
+def quantize(client: Client, case: Case) -> Json:
+    """Sends the case through POST /quantize, keeps the result and the report in its folder, and returns the job."""
+    output.progress(f"{case.name}: POST /quantize")
+    job = client.quantize(case.model, case.data("calib"), {"precision": "int8"}, watch=lambda _: None)
+    case.result(RECIPE).write_bytes(client.call("GET", f"/jobs/{job['id']}/model").content)
+    (case.folder / f"{RECIPE}-report.json").write_bytes(client.call("GET", f"/jobs/{job['id']}/report").content)
+    return job
