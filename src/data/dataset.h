@@ -14,6 +14,10 @@ qd_status qd_dataset_check_file(const char *path, qd_error *err);
  * `graph` afterwards. Failures are QD_INVALID_DATA, and do not quote the path. Not thread-safe. */
 qd_status qd_dataset_open(const char *path, const qd_graph *graph, size_t batch_size, qd_dataset **dataset,
                           qd_error *err);
+
+/* Likewise, but the file is a single feed: each array goes to its input whole, whatever its first axis means. */
+qd_status qd_dataset_open_whole(const char *path, const qd_graph *graph, qd_dataset **dataset, qd_error *err);
+
 void qd_dataset_destroy(qd_dataset *dataset);
 
 /* At least 1. The last feed may be short if the model's batch is free. */
