@@ -3,22 +3,25 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static qd_status copy_path(char copy[PATH_MAX], const char *path, qd_error *err)
+qd_status qd_path_format(char path[PATH_MAX], qd_error *err, const char *format, ...)
 {
-    if (!path[0])
-        return qd_fail(err, QD_IO_ERROR, "a path is empty");
-    if (snprintf(copy, PATH_MAX, "%s", path) >= PATH_MAX)
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, PATH_MAX, format, arguments);
+    va_end(arguments);
+    if (length >= PATH_MAX)
         return qd_fail(err, QD_IO_ERROR, "the path %.80s... is too long", path);
-    return QD_OK;
+    return length > 0 ? QD_OK : qd_fail(err, QD_IO_ERROR, "a path is empty");
 }
 
-static bool is_folder(const char *path)
+bool qd_is_folder(const char *path)
 {
     struct stat facts;
     return stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
@@ -30,7 +33,7 @@ static bool starts_with(const char *text, const char *prefix)
 }
 
 /* A name for an open descriptor is a stream even if that leads to a regular file, which a shell may be holding. */
-static bool is_stream(const char *path)
+bool qd_is_stream(const char *path)
 {
     if (starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/") || starts_with(path, "/proc/self/fd/"))
         return true;
@@ -59,11 +62,11 @@ static FILE *open_temporary(qd_new_file *file)
 qd_status qd_file_begin(qd_new_file *file, const char *path, qd_error *err)
 {
     *file = (qd_new_file){0};
-    bool direct = is_stream(path);
+    bool direct = qd_is_stream(path);
     /* A link is kept, and what it leads to is replaced. */
     if (direct || !realpath(path, file->path))
-        QD_TRY(copy_path(file->path, path, err));
-    if (is_folder(path))
+        QD_TRY(qd_path_format(file->path, err, "%s", path));
+    if (qd_is_folder(path))
         return qd_fail(err, QD_IO_ERROR, "cannot write %s: it is a folder", path);
 
     file->stream = direct ? fopen(path, "ae") : open_temporary(file);
@@ -121,7 +124,7 @@ qd_status qd_file_write(const char *path, const void *data, size_t bytes, qd_dur
 qd_status qd_file_check_writable(const char *path, qd_error *err)
 {
     /* Opening and closing a named pipe would tell its reader that the data has ended. */
-    if (is_stream(path))
+    if (qd_is_stream(path))
         return access(path, W_OK) == 0 ? QD_OK : qd_fail_errno(err, "cannot write %s", path);
     qd_new_file file;
     QD_TRY(qd_file_begin(&file, path, err));
@@ -151,7 +154,7 @@ bool qd_write_all(int descriptor, const void *data, size_t bytes)
 
 static qd_status make_folder(const char *path, qd_error *err)
 {
-    if (is_folder(path) || mkdir(path, 0777) == 0 || (errno == EEXIST && is_folder(path)))
+    if (qd_is_folder(path) || mkdir(path, 0777) == 0 || (errno == EEXIST && qd_is_folder(path)))
         return QD_OK;
     return qd_fail_errno(err, "cannot make the folder %s", path);
 }
@@ -159,7 +162,7 @@ static qd_status make_folder(const char *path, qd_error *err)
 qd_status qd_make_folders(const char *path, qd_error *err)
 {
     char partial[PATH_MAX];
-    QD_TRY(copy_path(partial, path, err));
+    QD_TRY(qd_path_format(partial, err, "%s", path));
     for (char *slash = strchr(partial + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         QD_TRY(make_folder(partial, err));
@@ -171,7 +174,7 @@ qd_status qd_make_folders(const char *path, qd_error *err)
 qd_status qd_sync_parent(const char *path, qd_error *err)
 {
     char copy[PATH_MAX];
-    QD_TRY(copy_path(copy, path, err));
+    QD_TRY(qd_path_format(copy, err, "%s", path));
     const char *folder = dirname(copy);
     int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0)

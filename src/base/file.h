@@ -41,6 +41,14 @@ qd_status qd_file_write(const char *path, const void *data, size_t bytes, qd_dur
 /* Fails if qd_file_begin would, but changes nothing: for use before long work. */
 qd_status qd_file_check_writable(const char *path, qd_error *err);
 
+/* Builds a path, or fails if it is empty or too long. */
+qd_status qd_path_format(char path[PATH_MAX], qd_error *err, const char *format, ...) QD_PRINTF(3, 4);
+
+bool qd_is_folder(const char *path);
+
+/* Whether qd_file_begin would write the path directly. */
+bool qd_is_stream(const char *path);
+
 /* Whether both paths lead to one existing file. */
 bool qd_file_same(const char *path, const char *other);
 

@@ -8,6 +8,7 @@ enum {
     QD_EXIT_DONE = 0,
     QD_EXIT_FAILED = 1,
     QD_EXIT_USAGE = 2,
+    QD_EXIT_BUDGET_NOT_MET = 3, /* The files are written all the same. */
 };
 
 int qd_command_serve(int argc, char **argv);

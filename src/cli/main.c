@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "cli/blas.h"
 #include "cli/commands.h"
+#include "kernels/isa.h"
 
 typedef struct command {
     const char *name;
@@ -45,6 +46,11 @@ static int run_command(const command *chosen, int argc, char **argv)
     }
     qd_blas_correct_core(argv);
     json_object_seed(0);
+    qd_error err;
+    if (qd_isa_select(getenv("QUANTD_ISA"), &err) != QD_OK) {
+        fprintf(stderr, "quantd: QUANTD_ISA: %s\n", err.message);
+        return QD_EXIT_USAGE;
+    }
     return chosen->run(argc - 1, argv + 1);
 }
 

@@ -3,3 +3,7 @@ cli_sources = files(
   'main.c',
   'options.c',
 )
+
+if get_option('tests')
+  executable('rewrite_onnx', '../../tests/tools/rewrite_onnx.c', dependencies: core)
+endif

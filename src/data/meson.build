@@ -1,4 +1,4 @@
-core_deps += [dependency('nettle'), dependency('openblas')]
+core_deps += [dependency('nettle')]
 core_sources += files('../base/digest.c', '../base/file.c')
 
 core_deps += [dependency('zlib')]
