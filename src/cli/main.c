@@ -17,6 +17,9 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
+    {"run", qd_command_run, "run one inference"},
+    {"bench", qd_command_bench, "time one inference"},
+    {"inspect", qd_command_inspect, "list what is in a model, and whether quantd can run it"},
     {"worker", NULL, NULL},
 };
 

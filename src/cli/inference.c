@@ -1,0 +1,70 @@
+#include "cli/inference.h"
+
+#include <unistd.h>
+
+#include "base/file.h"
+#include "data/dataset.h"
+#include "onnx/onnx.h"
+
+static qd_status read_folder(qd_inference *inference, const qd_graph *graph, const char *folder, qd_error *err)
+{
+    char path[PATH_MAX];
+    for (size_t i = 0; i < inference->input_count; i++) {
+        QD_TRY(qd_path_format(path, err, "%s/input_%zu.pb", folder, i));
+        QD_TRY_IN(qd_onnx_load_tensor(path, &inference->inputs[i], err), err, "input '%s'",
+                  graph->inputs.items[i].value->name);
+    }
+    QD_TRY(qd_path_format(path, err, "%s/input_%zu.pb", folder, inference->input_count));
+    if (access(path, F_OK) == 0)
+        return qd_fail(err, QD_INVALID_DATA, "the model has no input left for %s", path);
+    return QD_OK;
+}
+
+static qd_status read_npz(qd_inference *inference, const qd_graph *graph, const char *path, qd_error *err)
+{
+    qd_dataset *dataset;
+    QD_TRY(qd_dataset_open_whole(path, graph, &dataset, err));
+    qd_feed feed;
+    qd_status status = qd_dataset_read(dataset, 0, &feed, err);
+    for (size_t i = 0; status == QD_OK && i < inference->input_count; i++)
+        inference->inputs[i] = qd_tensor_share(&feed.inputs[i]);
+    qd_dataset_destroy(dataset);
+    return status;
+}
+
+static qd_status read_inputs(qd_inference *inference, const qd_graph *graph, const char *path, qd_error *err)
+{
+    inference->inputs = QD_NEW_ARRAY(qd_tensor, graph->inputs.count);
+    if (!inference->inputs)
+        return qd_fail_memory(err);
+    inference->input_count = graph->inputs.count;
+    if (qd_is_folder(path))
+        return read_folder(inference, graph, path, err);
+    QD_TRY_IN(read_npz(inference, graph, path, err), err, "%s", path);
+    return QD_OK;
+}
+
+qd_status qd_inference_init(qd_inference *inference, const qd_inference_options *options, qd_error *err)
+{
+    *inference = (qd_inference){0};
+    qd_graph *graph;
+    QD_TRY(qd_onnx_load(options->model, &graph, err));
+    qd_status status = read_inputs(inference, graph, options->inputs, err);
+    if (status == QD_OK)
+        status = qd_program_create(graph, &options->compile, &inference->program, err);
+    qd_graph_destroy(graph);
+
+    QD_TRY(status);
+    QD_TRY(qd_threads_create(options->compute.threads, &inference->threads, err));
+    return qd_session_create(inference->program, inference->threads, &inference->session, err);
+}
+
+void qd_inference_deinit(qd_inference *inference)
+{
+    qd_session_destroy(inference->session);
+    qd_threads_destroy(inference->threads);
+    qd_program_destroy(inference->program);
+    for (size_t i = 0; i < inference->input_count; i++)
+        qd_tensor_deinit(&inference->inputs[i]);
+    qd_free(inference->inputs);
+}

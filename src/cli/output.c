@@ -1,0 +1,73 @@
+#include "cli/output.h"
+
+#include <ctype.h>
+
+#include "base/file.h"
+#include "base/numbers.h"
+
+#define DOCUMENT_FLAGS (QD_JSON_FLAGS | JSON_INDENT(2))
+
+qd_status qd_print_json(const json_t *document, qd_error *err)
+{
+    if (!document)
+        return qd_fail_memory(err);
+    if (json_dumpf(document, stdout, DOCUMENT_FLAGS) != 0 || putchar('\n') == EOF)
+        return qd_fail_errno(err, "cannot write to standard output");
+    return QD_OK;
+}
+
+static int append_to_file(const char *text, size_t bytes, void *file)
+{
+    qd_file_append(file, text, bytes);
+    return 0;
+}
+
+qd_status qd_save_json(const json_t *document, const char *path, qd_error *err)
+{
+    qd_new_file file;
+    QD_TRY(qd_file_begin(&file, path, err));
+    if (json_dump_callback(document, append_to_file, &file, DOCUMENT_FLAGS) != 0) {
+        qd_file_abandon(&file);
+        return qd_fail_memory(err);
+    }
+    qd_file_append(&file, "\n", 1);
+    return qd_file_commit(&file, QD_NO_SYNC, err);
+}
+
+json_t *qd_json_appended(json_t *array, json_t *item)
+{
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
+void qd_print_text(FILE *stream, const char *text)
+{
+    for (const unsigned char *at = (const unsigned char *)text; at && *at; at++) {
+        if (iscntrl(*at))
+            fprintf(stream, "\\x%02x", *at);
+        else
+            fputc(*at, stream);
+    }
+}
+
+qd_size_text qd_size_format(double bytes)
+{
+    static const char *const units[] = {"B", "kB", "MB", "GB"};
+    size_t unit = 0;
+    for (; bytes >= 1000 && unit + 1 < QD_COUNT(units); unit++)
+        bytes /= 1000;
+    qd_size_text out;
+    snprintf(out.text, sizeof out.text, "%.*f %s", unit > 0, bytes, units[unit]);
+    return out;
+}
+
+qd_status qd_check_not_input(const char *output, const char *const *inputs, size_t input_count, qd_error *err)
+{
+    for (size_t i = 0; i < input_count; i++)
+        if (inputs[i] && qd_file_same(output, inputs[i]))
+            return qd_fail(err, QD_INVALID_REQUEST, "writing %s would replace the input %s; choose another name",
+                           output, inputs[i]);
+    return QD_OK;
+}

@@ -1,0 +1,30 @@
+/* What the commands share in giving their results. */
+#ifndef QD_CLI_OUTPUT_H
+#define QD_CLI_OUTPUT_H
+
+#include <stddef.h>
+#include <stdio.h>
+
+#include "base/json.h"
+
+/* Both print an indented document and a newline. They take NULL for one whose building ran out of memory. */
+qd_status qd_print_json(const json_t *document, qd_error *err);
+qd_status qd_save_json(const json_t *document, const char *path, qd_error *err);
+
+/* Appends `item`. If either is NULL or memory is short, it releases both and returns NULL; else the array. */
+json_t *qd_json_appended(json_t *array, json_t *item);
+
+/* Prints text that may come from a model, with the characters that would steer a terminal spelled \xNN. */
+void qd_print_text(FILE *stream, const char *text);
+
+typedef struct qd_size_text {
+    char text[32];
+} qd_size_text;
+
+/* "46.8 MB". */
+qd_size_text qd_size_format(double bytes);
+
+/* Fails if writing `output` would replace one of the inputs, of which any may be NULL. */
+qd_status qd_check_not_input(const char *output, const char *const *inputs, size_t input_count, qd_error *err);
+
+#endif

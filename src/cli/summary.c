@@ -1,0 +1,80 @@
+#include "cli/summary.h"
+
+#include "cli/output.h"
+
+static double number_of(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static void print_size(FILE *stream, const json_t *size)
+{
+    double source = number_of(size, "source_bytes");
+    double result = number_of(size, "result_bytes");
+    fprintf(stream, "size      %s -> %s (%.1f%%)\n", qd_size_format(source).text, qd_size_format(result).text,
+            100 * result / source);
+}
+
+static void print_latency(FILE *stream, const json_t *latency)
+{
+    double source = number_of(latency, "source");
+    double result = number_of(latency, "result");
+    if (source > 0 && result > 0)
+        fprintf(stream, "latency   %.3f ms -> %.3f ms (%.2fx as fast)\n", source, result, source / result);
+    else
+        fprintf(stream, "latency   not measured\n");
+}
+
+static void print_output(FILE *stream, const char *name, const json_t *figures)
+{
+    fputs("  ", stream);
+    qd_print_text(stream, name);
+    if (json_is_number(json_object_get(figures, "sqnr_db")))
+        fprintf(stream, ": SQNR %.1f dB", number_of(figures, "sqnr_db"));
+    else
+        fputs(": no finite SQNR", stream);
+    if (json_is_number(json_object_get(figures, "cosine")))
+        fprintf(stream, ", cosine %.5f", number_of(figures, "cosine"));
+    if (json_is_number(json_object_get(figures, "top1_agreement")))
+        fprintf(stream, ", top-1 agreement %.1f%%", 100 * number_of(figures, "top1_agreement"));
+    if (json_is_number(json_object_get(figures, "kl")))
+        fprintf(stream, ", KL %.2g", number_of(figures, "kl"));
+    fputc('\n', stream);
+}
+
+static void print_fidelity(FILE *stream, const json_t *fidelity)
+{
+    if (!json_is_object(fidelity)) {
+        fprintf(stream, "fidelity  not measured: there was no data\n");
+        return;
+    }
+    double samples = number_of(fidelity, "samples");
+    fprintf(stream, "fidelity  on %.0f %s sample%s\n", samples,
+            json_is_false(json_object_get(fidelity, "held_out")) ? "calibration" : "held-out", samples == 1 ? "" : "s");
+    const char *name;
+    json_t *figures;
+    json_object_foreach(json_object_get(fidelity, "outputs"), name, figures)
+        print_output(stream, name, figures);
+}
+
+void qd_print_summary(FILE *stream, json_t *report, const char *result_path)
+{
+    fprintf(stream, "wrote     %s\n", result_path);
+    print_size(stream, json_object_get(report, "size"));
+    print_latency(stream, json_object_get(report, "latency_ms"));
+    print_fidelity(stream, json_object_get(report, "fidelity"));
+    const json_t *met = json_object_get(json_object_get(report, "budget"), "met");
+    if (json_is_boolean(met))
+        fprintf(stream, "budget    %s\n", json_is_true(met) ? "met" : "NOT met");
+}
+
+void qd_print_warnings(json_t *report)
+{
+    size_t index;
+    json_t *warning;
+    json_array_foreach(json_object_get(report, "warnings"), index, warning) {
+        fputs("warning: ", stderr);
+        qd_print_text(stderr, json_string_value(warning));
+        fputc('\n', stderr);
+    }
+}
