@@ -1,0 +1,119 @@
+/* The record store: which files there are, what names stand for, and the jobs, whose table is also the queue.
+ *
+ * Every function is safe from any thread, and is one transaction: when it returns QD_OK, its change is on disk.
+ * An id or name that is not there is QD_NOT_FOUND. The caller deinits each job record that it is given with QD_OK. */
+#ifndef QD_STORE_RECORDS_H
+#define QD_STORE_RECORDS_H
+
+#include "store/types.h"
+
+typedef struct qd_records qd_records;
+
+/* A part of a list, which runs from the newest record to the oldest. */
+typedef struct qd_page {
+    int64_t before; /* Only records with a lower sequence number; INT64_MAX to start. */
+    int64_t limit;
+} qd_page;
+
+/* A visitor borrows the record, and must not call the store. */
+typedef void qd_file_visitor(void *context, const qd_file_record *file);
+typedef void qd_name_visitor(void *context, const qd_name_record *version);
+typedef void qd_job_visitor(void *context, const qd_job_record *job);
+
+typedef struct qd_file_records {
+    /* Takes the kind, id and size from `file`, and fills in the rest. A file that is there already keeps its record. */
+    qd_status (*add)(qd_records *records, qd_file_record *file, bool *created, qd_error *err);
+    qd_status (*get)(qd_records *records, qd_file_kind kind, const char *id, qd_file_record *file, qd_error *err);
+    qd_status (*list)(qd_records *records, qd_file_kind kind, qd_page page, qd_file_visitor *visit, void *context,
+                      qd_error *err);
+
+    /* QD_CONFLICT if a job that has not ended reads the file, or a name points at it. Earlier versions of names that
+     * pointed at it go with it. */
+    qd_status (*remove)(qd_records *records, qd_file_kind kind, const char *id, qd_error *err);
+} qd_file_records;
+
+typedef struct qd_name_records {
+    /* Points a name at a stored model. Unless it points there already, it gains a version that it has never had. */
+    qd_status (*set)(qd_records *records, const char *name, const char *model, qd_name_record *current, qd_error *err);
+
+    /* Version 0 is the current one. */
+    qd_status (*get)(qd_records *records, const char *name, int64_t version, qd_name_record *found, qd_error *err);
+
+    /* Visits a name's versions from the oldest to the current one. */
+    qd_status (*history)(qd_records *records, const char *name, qd_name_visitor *visit, void *context, qd_error *err);
+    qd_status (*remove)(qd_records *records, const char *name, qd_error *err);
+} qd_name_records;
+
+typedef struct qd_submission {
+    qd_file_record inputs[QD_INPUT_COUNT]; /* With no id where the job has no such input. */
+    bool uploaded[QD_INPUT_COUNT];         /* Which inputs to record with the job; the others must be there. */
+    json_t *config;                        /* With its defaults filled in. The store reads `name` and `tags`. */
+    const char *key;                       /* By which a client may repeat the submission; NULL for none. */
+    const char *fingerprint;               /* With a key: a text that is equal for equal requests. */
+} qd_submission;
+
+typedef struct qd_job_filter {
+    const qd_job_state *state; /* NULL for any, as with the next. */
+    const char *tag;
+} qd_job_filter;
+
+typedef struct qd_job_records {
+    /* Queues a job. With a key that a job has already, it acts as `find`. */
+    qd_status (*add)(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err);
+
+    /* The job that has the submission's key. QD_INVALID_CONFIG if it came with another fingerprint. */
+    qd_status (*find)(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err);
+    qd_status (*get)(qd_records *records, const char *id, qd_job_record *job, qd_error *err);
+
+    /* Gives the job once it has ended, or as it is when the time is up. */
+    qd_status (*await)(qd_records *records, const char *id, int timeout_ms, qd_job_record *job, qd_error *err);
+    qd_status (*list)(qd_records *records, qd_job_filter filter, qd_page page, qd_job_visitor *visit, void *context,
+                      qd_error *err);
+
+    /* The report as JSON text, which the caller frees with qd_free. */
+    qd_status (*report)(qd_records *records, const char *id, char **report, qd_error *err);
+
+    /* Ends the job at once; its claim, if it has one, is void. QD_CONFLICT if it has succeeded or failed. */
+    qd_status (*cancel)(qd_records *records, const char *id, qd_job_record *job, qd_error *err);
+
+    /* QD_CONFLICT unless the job has ended. Its result stays a stored model. */
+    qd_status (*remove)(qd_records *records, const char *id, qd_error *err);
+} qd_job_records;
+
+/* The workers' side of the jobs. What takes a claim fails with QD_CONFLICT, and changes nothing, once it is void. */
+typedef struct qd_job_queue {
+    /* Starts an attempt at the oldest queued job. QD_NOT_FOUND if there is none. */
+    qd_status (*claim)(qd_records *records, qd_claim *claim, qd_job_record *job, qd_error *err);
+    qd_status (*check)(qd_records *records, const qd_claim *claim, qd_error *err);
+    qd_status (*advance)(qd_records *records, const qd_claim *claim, const char *stage, double progress, qd_error *err);
+
+    /* In one step: records the result as a model, points the config's name at it, and ends the job. */
+    qd_status (*succeed)(qd_records *records, const qd_claim *claim, qd_file_record *result, const char *report,
+                         qd_error *err);
+    qd_status (*fail)(qd_records *records, const qd_claim *claim, const qd_error *cause, qd_error *err);
+
+    /* For a worker that was lost: queues the job again or, after QD_MAX_ATTEMPTS, fails it with `cause`. */
+    qd_status (*retry)(qd_records *records, const qd_claim *claim, const qd_error *cause, qd_error *err);
+
+    /* For an orderly stop: queues the job again, and does not count the attempt. */
+    qd_status (*release)(qd_records *records, const qd_claim *claim, qd_error *err);
+
+    /* Retries every running job. Only for a caller that knows that no worker is alive. */
+    qd_status (*recover)(qd_records *records, qd_error *err);
+} qd_job_queue;
+
+struct qd_records {
+    const qd_file_records *files;
+    const qd_name_records *names;
+    const qd_job_records *jobs;
+    const qd_job_queue *queue;
+
+    /* Fails unless the store answers. */
+    qd_status (*ping)(qd_records *records, qd_error *err);
+    void (*destroy)(qd_records *records);
+};
+
+/* Opens or creates a SQLite database, which no other process may be using. A newer format is QD_UNSUPPORTED. */
+qd_status qd_sqlite_records_open(const char *path, qd_records **records, qd_error *err);
+
+#endif

@@ -1,0 +1,94 @@
+/* The records of models and datasets. */
+#include "store/sqlite/tables.h"
+
+#define SELECT_FILES "SELECT id, bytes, created_at, sequence FROM files "
+
+static qd_file_record read_file(qd_transaction *sql, qd_file_kind kind)
+{
+    return (qd_file_record){
+        .kind = kind,
+        .id = qd_sql_id(sql, 0),
+        .bytes = qd_sql_integer(sql, 1),
+        .created_at = qd_sql_integer(sql, 2),
+        .sequence = qd_sql_integer(sql, 3),
+    };
+}
+
+void qd_sqlite_get_file(qd_transaction *sql, qd_file_kind kind, const char *id, qd_file_record *file)
+{
+    const char *noun = qd_file_kind_name(kind);
+    if (qd_sql(sql, SELECT_FILES "WHERE kind = ?1 AND id = ?2", QD_TEXT(noun), QD_TEXT(id)))
+        *file = read_file(sql, kind);
+    else
+        qd_sql_fail(sql, QD_NOT_FOUND, "no %s has the id '%s'", noun, id);
+}
+
+bool qd_sqlite_add_file(qd_transaction *sql, qd_file_record *file)
+{
+    bool created = qd_sql(sql,
+                          "INSERT INTO files (kind, id, bytes, created_at) VALUES (?1, ?2, ?3, ?4) "
+                          "ON CONFLICT DO NOTHING RETURNING 1",
+                          QD_TEXT(qd_file_kind_name(file->kind)), QD_TEXT(file->id.text), QD_INTEGER(file->bytes),
+                          QD_INTEGER(qd_timestamp_now()));
+    qd_sqlite_get_file(sql, file->kind, file->id.text, file);
+    return created;
+}
+
+static qd_status add_file(qd_records *records, qd_file_record *file, bool *created, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    *created = qd_sqlite_add_file(&sql, file);
+    return qd_sql_end(&sql);
+}
+
+static qd_status get_file(qd_records *records, qd_file_kind kind, const char *id, qd_file_record *file, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    qd_sqlite_get_file(&sql, kind, id, file);
+    return qd_sql_end(&sql);
+}
+
+static qd_status list_files(qd_records *records, qd_file_kind kind, qd_page page, qd_file_visitor *visit, void *context,
+                            qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    bool found = qd_sql(&sql, SELECT_FILES "WHERE kind = ?1 AND sequence < ?2 ORDER BY sequence DESC LIMIT ?3",
+                        QD_TEXT(qd_file_kind_name(kind)), QD_INTEGER(page.before), QD_INTEGER(page.limit));
+    for (; found; found = qd_sql_next(&sql)) {
+        qd_file_record file = read_file(&sql, kind);
+        visit(context, &file);
+    }
+    return qd_sql_end(&sql);
+}
+
+static void refuse_if_a_job_reads(qd_transaction *sql, qd_file_kind kind, const char *id)
+{
+    if (qd_sql(sql,
+               "SELECT id FROM jobs WHERE state IN ('queued', 'running') AND ?1 IN (model, calibration, validation)",
+               QD_TEXT(id)))
+        qd_sql_fail(sql, QD_CONFLICT, "job %s uses this %s: cancel the job or wait for it to end", qd_sql_text(sql, 0),
+                    qd_file_kind_name(kind));
+}
+
+static void remove_versions(qd_transaction *sql, const char *model)
+{
+    if (qd_sql(sql, "SELECT name FROM versions JOIN names USING (name) WHERE model = ?1 AND version = last_version",
+               QD_TEXT(model)))
+        qd_sql_fail(sql, QD_CONFLICT, "the name '%s' points at this model: delete the name or point it at another",
+                    qd_sql_text(sql, 0));
+    qd_sql(sql, "DELETE FROM versions WHERE model = ?1", QD_TEXT(model));
+}
+
+static qd_status remove_file(qd_records *records, qd_file_kind kind, const char *id, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    qd_file_record file = {0};
+    qd_sqlite_get_file(&sql, kind, id, &file);
+    refuse_if_a_job_reads(&sql, kind, id);
+    if (kind == QD_MODEL_FILE)
+        remove_versions(&sql, id);
+    qd_sql(&sql, "DELETE FROM files WHERE sequence = ?1", QD_INTEGER(file.sequence));
+    return qd_sql_end(&sql);
+}
+
+const qd_file_records qd_sqlite_files = {.add = add_file, .get = get_file, .list = list_files, .remove = remove_file};

@@ -1,0 +1,231 @@
+/* Jobs, as clients see them. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "store/sqlite/tables.h"
+
+#define SELECT_JOBS                                                                                                   \
+    "SELECT id, sequence, model, calibration, validation, config, state, stage, progress, attempts, claims, result, " \
+    "version, error_code, error_detail, created_at, started_at, finished_at FROM "
+
+static void read_job(qd_transaction *sql, qd_job_record *job)
+{
+    int column = 0;
+    *job = (qd_job_record){.id = qd_sql_id(sql, column++)};
+    job->sequence = qd_sql_integer(sql, column++);
+    for (int input = 0; input < QD_INPUT_COUNT; input++)
+        job->inputs[input] = qd_sql_id(sql, column++);
+    job->config = json_loads(qd_sql_text(sql, column++), 0, NULL);
+    bool state_known = qd_job_state_parse(qd_sql_text(sql, column++), &job->state);
+    snprintf(job->stage, sizeof job->stage, "%s", qd_sql_text(sql, column++));
+    job->progress = qd_sql_real(sql, column++);
+    job->attempts = qd_sql_integer(sql, column++);
+    job->claims = qd_sql_integer(sql, column++);
+    job->result = qd_sql_id(sql, column++);
+    job->version = qd_sql_integer(sql, column++);
+    qd_status failure = qd_status_from_code(qd_sql_text(sql, column++));
+    qd_error_set(&job->error, job->state == QD_JOB_FAILED ? failure : QD_OK, "%s", qd_sql_text(sql, column++));
+    job->created_at = qd_sql_integer(sql, column++);
+    job->started_at = qd_sql_integer(sql, column++);
+    job->finished_at = qd_sql_integer(sql, column);
+
+    if (!job->config || !state_known)
+        qd_sql_fail(sql, QD_INTERNAL, "cannot read the record of job %s", job->id.text);
+}
+
+void qd_sqlite_get_job(qd_transaction *sql, const char *id, qd_job_record *job)
+{
+    *job = (qd_job_record){0};
+    if (qd_sql(sql, SELECT_JOBS "jobs WHERE id = ?1", QD_TEXT(id)))
+        read_job(sql, job);
+    else
+        qd_sql_fail(sql, QD_NOT_FOUND, "no job has the id '%s'", id);
+}
+
+qd_status qd_sqlite_end_with_job(qd_transaction *sql, qd_job_record *job)
+{
+    qd_status status = qd_sql_end(sql);
+    if (status != QD_OK)
+        qd_job_record_deinit(job);
+    return status;
+}
+
+/* The id of the job that has the submission's key, if there is one. */
+static qd_id find_by_key(qd_transaction *sql, const qd_submission *submission)
+{
+    if (!submission->key ||
+        !qd_sql(sql, "SELECT id, fingerprint FROM jobs WHERE idempotency_key = ?1", QD_TEXT(submission->key)))
+        return (qd_id){{0}};
+    qd_id id = qd_sql_id(sql, 0);
+    if (strcmp(qd_sql_text(sql, 1), submission->fingerprint) != 0)
+        qd_sql_fail(sql, QD_INVALID_CONFIG,
+                    "job %s has this Idempotency-Key, with other inputs or another config: use a new key", id.text);
+    return id;
+}
+
+static void insert_tags(qd_transaction *sql, int64_t job, const json_t *tags)
+{
+    for (size_t i = 0; i < json_array_size(tags); i++)
+        qd_sql(sql, "INSERT INTO tags VALUES (?1, ?2) ON CONFLICT DO NOTHING",
+               QD_TEXT(json_string_value(json_array_get(tags, i))), QD_INTEGER(job));
+}
+
+static void record_inputs(qd_transaction *sql, const qd_submission *submission)
+{
+    for (int input = 0; input < QD_INPUT_COUNT; input++) {
+        qd_file_record file = submission->inputs[input];
+        if (submission->uploaded[input])
+            qd_sqlite_add_file(sql, &file);
+        else if (qd_id_is_set(&file.id))
+            qd_sqlite_get_file(sql, file.kind, file.id.text, &file);
+    }
+}
+
+static qd_id insert_job(qd_transaction *sql, const qd_submission *submission)
+{
+    record_inputs(sql, submission);
+    const qd_file_record *inputs = submission->inputs;
+    char *config = json_dumps(submission->config, JSON_COMPACT);
+    if (!config)
+        qd_sql_fail(sql, QD_OUT_OF_MEMORY, "out of memory");
+    bool inserted =
+        qd_sql(sql,
+               "INSERT INTO jobs (id, model, calibration, validation, config, name, idempotency_key, fingerprint, "
+               "created_at) VALUES (lower(hex(randomblob(16))), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) RETURNING id, sequence",
+               QD_TEXT(inputs[QD_INPUT_MODEL].id.text), QD_TEXT(inputs[QD_INPUT_CALIBRATION].id.text),
+               QD_TEXT(inputs[QD_INPUT_VALIDATION].id.text), QD_TEXT(config),
+               QD_TEXT(json_string_value(json_object_get(submission->config, "name"))), QD_TEXT(submission->key),
+               QD_TEXT(submission->fingerprint), QD_INTEGER(qd_timestamp_now()));
+    free(config);
+    if (!inserted)
+        return (qd_id){{0}};
+
+    qd_id id = qd_sql_id(sql, 0);
+    insert_tags(sql, qd_sql_integer(sql, 1), json_object_get(submission->config, "tags"));
+    return id;
+}
+
+static qd_status add_job(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    qd_id id = find_by_key(&sql, submission);
+    if (!qd_id_is_set(&id))
+        id = insert_job(&sql, submission);
+    qd_sqlite_get_job(&sql, id.text, job);
+    return qd_sqlite_end_with_job(&sql, job);
+}
+
+static qd_status find_job(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    qd_id id = find_by_key(&sql, submission);
+    qd_sqlite_get_job(&sql, id.text, job);
+    return qd_sqlite_end_with_job(&sql, job);
+}
+
+static qd_status get_job(qd_records *records, const char *id, qd_job_record *job, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    qd_sqlite_get_job(&sql, id, job);
+    return qd_sqlite_end_with_job(&sql, job);
+}
+
+static qd_status await_job(qd_records *records, const char *id, int timeout_ms, qd_job_record *job, qd_error *err)
+{
+    double deadline_ms = qd_clock_ms() + timeout_ms;
+    for (;;) {
+        /* Counted before the read, so that an end just after it is not slept through. */
+        uint64_t seen = qd_sqlite_announcements(records);
+        QD_TRY(get_job(records, id, job, err));
+        if (qd_job_state_is_final(job->state) || !qd_sqlite_await_announcement(records, seen, deadline_ms))
+            return QD_OK;
+        qd_job_record_deinit(job);
+    }
+}
+
+/* A statement for each kind of filter, so that each walks one index and stops at the limit. */
+static const char *listing_statement(qd_job_filter filter)
+{
+    if (filter.tag)
+        return SELECT_JOBS "tags JOIN jobs ON sequence = job WHERE tag = ?4 AND (?3 IS NULL OR state = ?3) "
+                           "AND job < ?1 ORDER BY job DESC LIMIT ?2";
+    if (filter.state)
+        return SELECT_JOBS "jobs WHERE ?4 IS NULL AND state = ?3 AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2";
+    return SELECT_JOBS "jobs WHERE ?4 IS NULL AND ?3 IS NULL AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2";
+}
+
+static qd_status list_jobs(qd_records *records, qd_job_filter filter, qd_page page, qd_job_visitor *visit,
+                           void *context, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    bool found = qd_sql(&sql, listing_statement(filter), QD_INTEGER(page.before), QD_INTEGER(page.limit),
+                        QD_TEXT(filter.state ? qd_job_state_name(*filter.state) : NULL), QD_TEXT(filter.tag));
+    for (; found; found = qd_sql_next(&sql)) {
+        qd_job_record job;
+        read_job(&sql, &job);
+        if (sql.status == QD_OK)
+            visit(context, &job);
+        qd_job_record_deinit(&job);
+    }
+    return qd_sql_end(&sql);
+}
+
+static qd_status get_report(qd_records *records, const char *id, char **report, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    char *text = NULL;
+    if (qd_sql(&sql, "SELECT report FROM reports JOIN jobs ON sequence = job WHERE id = ?1", QD_TEXT(id)))
+        text = qd_strdup(qd_sql_text(&sql, 0));
+    else
+        qd_sql_fail(&sql, QD_NOT_FOUND, "job '%s' has no report", id);
+    if (!text)
+        qd_sql_fail(&sql, QD_OUT_OF_MEMORY, "out of memory");
+
+    qd_status status = qd_sql_end(&sql);
+    if (status == QD_OK)
+        *report = text;
+    else
+        qd_free(text);
+    return status;
+}
+
+static qd_status cancel_job(qd_records *records, const char *id, qd_job_record *job, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    qd_sql(&sql,
+           "UPDATE jobs SET state = 'cancelled', finished_at = ?2 WHERE id = ?1 AND state IN ('queued', 'running')",
+           QD_TEXT(id), QD_INTEGER(qd_timestamp_now()));
+    qd_sqlite_get_job(&sql, id, job);
+    if (job->state != QD_JOB_CANCELLED)
+        qd_sql_fail(&sql, QD_CONFLICT, "job %s has already %s", id, qd_job_state_name(job->state));
+
+    qd_status status = qd_sqlite_end_and_announce(records, &sql);
+    if (status != QD_OK)
+        qd_job_record_deinit(job);
+    return status;
+}
+
+static qd_status remove_job(qd_records *records, const char *id, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    qd_job_record job;
+    qd_sqlite_get_job(&sql, id, &job);
+    if (!qd_job_state_is_final(job.state))
+        qd_sql_fail(&sql, QD_CONFLICT, "job %s is %s: cancel it first", id, qd_job_state_name(job.state));
+    qd_job_record_deinit(&job);
+    qd_sql(&sql, "DELETE FROM jobs WHERE id = ?1", QD_TEXT(id));
+    return qd_sql_end(&sql);
+}
+
+const qd_job_records qd_sqlite_jobs = {
+    .add = add_job,
+    .find = find_job,
+    .get = get_job,
+    .await = await_job,
+    .list = list_jobs,
+    .report = get_report,
+    .cancel = cancel_job,
+    .remove = remove_job,
+};

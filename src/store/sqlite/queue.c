@@ -1,0 +1,140 @@
+/* Jobs, as workers see them. */
+#include <stdio.h>
+
+#include "store/sqlite/tables.h"
+
+#define REQUEUE "UPDATE jobs SET state = 'queued', stage = NULL, progress = 0"
+
+typedef struct held_job {
+    int64_t sequence;
+    int64_t attempts;
+    char name[QD_MAX_NAME_BYTES + 1]; /* To point at the result; may be empty. */
+} held_job;
+
+/* The fence: every change that a worker makes starts here. */
+static held_job hold(qd_transaction *sql, const qd_claim *claim)
+{
+    if (!qd_sql(sql, "SELECT sequence, attempts, name FROM jobs WHERE id = ?1 AND claims = ?2 AND state = 'running'",
+                QD_TEXT(claim->job.text), QD_INTEGER(claim->number))) {
+        qd_sql_fail(sql, QD_CONFLICT, "job %s has been cancelled, or given to another worker", claim->job.text);
+        return (held_job){0};
+    }
+    held_job job = {.sequence = qd_sql_integer(sql, 0), .attempts = qd_sql_integer(sql, 1)};
+    snprintf(job.name, sizeof job.name, "%s", qd_sql_text(sql, 2));
+    return job;
+}
+
+static qd_status claim_job(qd_records *records, qd_claim *claim, qd_job_record *job, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    qd_id id = {{0}};
+    if (qd_sql(&sql,
+               "UPDATE jobs SET state = 'running', attempts = attempts + 1, claims = claims + 1, started_at = ?1 "
+               "WHERE sequence = (SELECT min(sequence) FROM jobs WHERE state = 'queued') RETURNING id",
+               QD_INTEGER(qd_timestamp_now())))
+        id = qd_sql_id(&sql, 0);
+    else
+        qd_sql_fail(&sql, QD_NOT_FOUND, "no job is queued");
+    qd_sqlite_get_job(&sql, id.text, job);
+    *claim = (qd_claim){.job = id, .number = job->claims};
+    return qd_sqlite_end_with_job(&sql, job);
+}
+
+static qd_status check_claim(qd_records *records, const qd_claim *claim, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    hold(&sql, claim);
+    return qd_sql_end(&sql);
+}
+
+static qd_status advance(qd_records *records, const qd_claim *claim, const char *stage, double progress, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    held_job job = hold(&sql, claim);
+    qd_sql(&sql, "UPDATE jobs SET stage = ?2, progress = ?3 WHERE sequence = ?1", QD_INTEGER(job.sequence),
+           QD_TEXT(stage), QD_REAL(progress));
+    return qd_sql_end(&sql);
+}
+
+static qd_status succeed(qd_records *records, const qd_claim *claim, qd_file_record *result, const char *report,
+                         qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    held_job job = hold(&sql, claim);
+    qd_sqlite_add_file(&sql, result);
+    qd_name_record name = {0};
+    if (job.name[0])
+        qd_sqlite_set_name(&sql, job.name, result->id.text, &name);
+    qd_sql(&sql, "INSERT INTO reports VALUES (?1, ?2)", QD_INTEGER(job.sequence), QD_TEXT(report));
+    qd_sql(&sql,
+           "UPDATE jobs SET state = 'succeeded', progress = 1, result = ?2, version = ?3, finished_at = ?4 "
+           "WHERE sequence = ?1",
+           QD_INTEGER(job.sequence), QD_TEXT(result->id.text), QD_INTEGER(name.version),
+           QD_INTEGER(qd_timestamp_now()));
+    return qd_sqlite_end_and_announce(records, &sql);
+}
+
+static void mark_failed(qd_transaction *sql, const held_job *job, const qd_error *cause)
+{
+    qd_sql(sql,
+           "UPDATE jobs SET state = 'failed', error_code = ?2, error_detail = ?3, finished_at = ?4 WHERE sequence = ?1",
+           QD_INTEGER(job->sequence), QD_TEXT(qd_status_code(cause->status)), QD_TEXT(cause->message),
+           QD_INTEGER(qd_timestamp_now()));
+}
+
+static qd_status fail(qd_records *records, const qd_claim *claim, const qd_error *cause, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    held_job job = hold(&sql, claim);
+    mark_failed(&sql, &job, cause);
+    return qd_sqlite_end_and_announce(records, &sql);
+}
+
+static void requeue_or_fail(qd_transaction *sql, const qd_claim *claim, const qd_error *cause)
+{
+    held_job job = hold(sql, claim);
+    if (job.attempts < QD_MAX_ATTEMPTS) {
+        qd_sql(sql, REQUEUE " WHERE sequence = ?1", QD_INTEGER(job.sequence));
+        return;
+    }
+    qd_error last = *cause;
+    qd_error_prefix(&last, "gave up after %d attempts", QD_MAX_ATTEMPTS);
+    mark_failed(sql, &job, &last);
+}
+
+static qd_status retry(qd_records *records, const qd_claim *claim, const qd_error *cause, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    requeue_or_fail(&sql, claim, cause);
+    return qd_sqlite_end_and_announce(records, &sql);
+}
+
+static qd_status release(qd_records *records, const qd_claim *claim, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    held_job job = hold(&sql, claim);
+    qd_sql(&sql, REQUEUE ", attempts = attempts - 1 WHERE sequence = ?1", QD_INTEGER(job.sequence));
+    return qd_sql_end(&sql);
+}
+
+static qd_status recover(qd_records *records, qd_error *err)
+{
+    static const qd_error cause = {QD_WORKER_CRASHED, "the service was killed while the job ran"};
+    qd_transaction sql = qd_sqlite_write(records, err);
+    while (qd_sql_run(&sql, "SELECT id, claims FROM jobs WHERE state = 'running' LIMIT 1", NULL)) {
+        qd_claim claim = {.job = qd_sql_id(&sql, 0), .number = qd_sql_integer(&sql, 1)};
+        requeue_or_fail(&sql, &claim, &cause);
+    }
+    return qd_sqlite_end_and_announce(records, &sql);
+}
+
+const qd_job_queue qd_sqlite_queue = {
+    .claim = claim_job,
+    .check = check_claim,
+    .advance = advance,
+    .succeed = succeed,
+    .fail = fail,
+    .retry = retry,
+    .release = release,
+    .recover = recover,
+};

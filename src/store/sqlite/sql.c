@@ -1,0 +1,155 @@
+#include "store/sqlite/sql.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum {
+    /* Only a backup or an operator's shell competes for the file. */
+    BUSY_TIMEOUT_MS = 5000
+};
+
+static qd_status status_of(int code)
+{
+    switch (code) {
+    case SQLITE_FULL:
+        return QD_DISK_FULL;
+    case SQLITE_NOMEM:
+        return QD_OUT_OF_MEMORY;
+    case SQLITE_BUSY:
+        return QD_UNAVAILABLE;
+    default:
+        return QD_IO_ERROR;
+    }
+}
+
+static qd_status fail(const qd_connection *connection, int code, qd_error *err)
+{
+    return qd_fail(err, status_of(code), "the database failed: %s", sqlite3_errmsg(connection->database));
+}
+
+qd_status qd_connection_open(qd_connection *connection, const char *path, qd_error *err)
+{
+    *connection = (qd_connection){.lock = PTHREAD_MUTEX_INITIALIZER};
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    int code = sqlite3_open_v2(path, &connection->database, flags, NULL);
+    if (code != SQLITE_OK)
+        return fail(connection, code, err);
+    sqlite3_busy_timeout(connection->database, BUSY_TIMEOUT_MS);
+    return QD_OK;
+}
+
+void qd_connection_close(qd_connection *connection)
+{
+    sqlite3_close(connection->database);
+    connection->database = NULL;
+}
+
+qd_status qd_connection_run(qd_connection *connection, const char *script, qd_error *err)
+{
+    int code = sqlite3_exec(connection->database, script, NULL, NULL, NULL);
+    return code == SQLITE_OK ? QD_OK : fail(connection, code, err);
+}
+
+static void finish_statement(qd_transaction *sql)
+{
+    sqlite3_finalize(sql->statement);
+    sql->statement = NULL;
+}
+
+void qd_sql_script(qd_transaction *sql, const char *script)
+{
+    finish_statement(sql);
+    if (sql->status == QD_OK)
+        sql->status = qd_connection_run(sql->connection, script, sql->err);
+}
+
+qd_transaction qd_sql_begin(qd_connection *connection, qd_error *err)
+{
+    qd_transaction sql = {.connection = connection, .err = err};
+    pthread_mutex_lock(&connection->lock);
+    qd_sql_script(&sql, "BEGIN");
+    return sql;
+}
+
+qd_status qd_sql_end(qd_transaction *sql)
+{
+    qd_sql_script(sql, "COMMIT");
+    if (!sqlite3_get_autocommit(sql->connection->database))
+        sqlite3_exec(sql->connection->database, "ROLLBACK", NULL, NULL, NULL);
+    pthread_mutex_unlock(&sql->connection->lock);
+    return sql->status;
+}
+
+void qd_sql_fail(qd_transaction *sql, qd_status status, const char *format, ...)
+{
+    if (sql->status != QD_OK)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(sql->err->message, sizeof sql->err->message, format, arguments);
+    va_end(arguments);
+    sql->err->status = status;
+    sql->status = status;
+}
+
+static int bind(sqlite3_stmt *statement, int position, const qd_sql_value *value)
+{
+    switch (value->type) {
+    case SQLITE_TEXT:
+        /* A copy is made because later rows may be read when the caller's text is gone. */
+        return sqlite3_bind_text(statement, position, value->text, -1,
+                                 SQLITE_TRANSIENT); /* NOLINT(performance-no-int-to-ptr) */
+    case SQLITE_INTEGER:
+        return sqlite3_bind_int64(statement, position, value->integer);
+    default:
+        return sqlite3_bind_double(statement, position, value->real);
+    }
+}
+
+bool qd_sql_run(qd_transaction *sql, const char *text, const qd_sql_value *values)
+{
+    finish_statement(sql);
+    if (sql->status != QD_OK)
+        return false;
+    int code = sqlite3_prepare_v2(sql->connection->database, text, -1, &sql->statement, NULL);
+    for (int i = 0; code == SQLITE_OK && values && values[i].type; i++)
+        code = bind(sql->statement, i + 1, &values[i]);
+    if (code != SQLITE_OK)
+        sql->status = fail(sql->connection, code, sql->err);
+    return qd_sql_next(sql);
+}
+
+bool qd_sql_next(qd_transaction *sql)
+{
+    if (sql->status != QD_OK)
+        return false;
+    int code = sqlite3_step(sql->statement);
+    if (code != SQLITE_ROW && code != SQLITE_DONE)
+        sql->status = fail(sql->connection, code, sql->err);
+    return code == SQLITE_ROW;
+}
+
+int64_t qd_sql_integer(qd_transaction *sql, int column)
+{
+    return sqlite3_column_int64(sql->statement, column);
+}
+
+double qd_sql_real(qd_transaction *sql, int column)
+{
+    return sqlite3_column_double(sql->statement, column);
+}
+
+const char *qd_sql_text(qd_transaction *sql, int column)
+{
+    if (sqlite3_column_type(sql->statement, column) == SQLITE_NULL)
+        return "";
+    const char *text = (const char *)sqlite3_column_text(sql->statement, column);
+    if (!text)
+        qd_sql_fail(sql, QD_OUT_OF_MEMORY, "out of memory");
+    return text ? text : "";
+}
+
+qd_id qd_sql_id(qd_transaction *sql, int column)
+{
+    return qd_id_from(qd_sql_text(sql, column));
+}

@@ -1,0 +1,42 @@
+/* The store: records and blobs, and the steps that change both. A blob is written before its record and removed after
+ * it, so a crash can waste space but cannot leave a record with no bytes. Safe from any thread. */
+#ifndef QD_STORE_STORE_H
+#define QD_STORE_STORE_H
+
+#include <pthread.h>
+
+#include "store/blobs.h"
+#include "store/records.h"
+#include "store/scratch.h"
+
+typedef struct qd_store {
+    qd_records *records;
+    qd_blobs *blobs;
+    qd_local_path scratch;
+
+    int folder_lock;
+    pthread_rwlock_t blobs_lock; /* Shared while a blob has no record yet; exclusive to remove one that has none. */
+} qd_store;
+
+/* Opens or creates a data folder, and keeps other processes out of it (QD_CONFLICT for them).
+ * Jobs that were running when its last user died are retried. */
+qd_status qd_store_open(const char *folder, qd_store **store, qd_error *err);
+void qd_store_close(qd_store *store);
+
+/* Finds a file by its id or, if it is a model, by a name. */
+qd_status qd_store_resolve(qd_store *store, qd_file_kind kind, const char *reference, qd_file_record *file,
+                           qd_error *err);
+
+/* The rest are their namesakes in records.h, with the blobs seen to. If they fail, nothing new is stored. */
+
+/* Fills in the rest of the staged file's record. */
+qd_status qd_store_add_file(qd_store *store, qd_staged_file *file, bool *created, qd_error *err);
+qd_status qd_store_remove_file(qd_store *store, const qd_file_record *file, qd_error *err);
+
+/* `paths` has the scratch file of each input that the submission marks as uploaded. */
+qd_status qd_store_add_job(qd_store *store, const qd_submission *submission, const qd_local_path paths[QD_INPUT_COUNT],
+                           qd_job_record *job, qd_error *err);
+qd_status qd_store_succeed(qd_store *store, const qd_claim *claim, qd_staged_file *result, const char *report,
+                           qd_error *err);
+
+#endif

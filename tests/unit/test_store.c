@@ -1,0 +1,433 @@
+/* The store, through its interfaces alone, so that these tests fit any implementation of them. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <sqlite3.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/numbers.h"
+#include "store/store.h"
+
+#define OK(call) assert_int_equal(call, QD_OK)
+
+static const qd_page everything = {.before = INT64_MAX, .limit = 1000};
+static const qd_error crash = {QD_WORKER_CRASHED, "it crashed"};
+
+static qd_local_path folder;
+static qd_store *store;
+static qd_records *records;
+static qd_error err;
+
+static void reopen(void)
+{
+    qd_store_close(store);
+    OK(qd_store_open(folder.text, &store, &err));
+    records = store->records;
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    const char *temporary = getenv("TMPDIR");
+    OK(qd_local_path_join(&folder, temporary ? temporary : "/tmp", "quantd-store-XXXXXX", &err));
+    assert_non_null(mkdtemp(folder.text));
+    reopen();
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    qd_store_close(store);
+    store = NULL;
+    qd_local_path_remove(&folder);
+    return 0;
+}
+
+static qd_local_path inside(const char *name)
+{
+    qd_local_path path;
+    OK(qd_local_path_join(&path, folder.text, name, &err));
+    return path;
+}
+
+static qd_upload *stage(qd_file_kind kind, const char *content)
+{
+    qd_upload *upload;
+    OK(qd_upload_create(&store->scratch, kind, &upload, &err));
+    OK(qd_upload_append(upload, content, strlen(content), &err));
+    qd_upload_finish(upload);
+    return upload;
+}
+
+static qd_file_record add_model(const char *content)
+{
+    qd_upload *upload = stage(QD_MODEL_FILE, content);
+    bool created;
+    OK(qd_store_add_file(store, &upload->file, &created, &err));
+    qd_file_record file = upload->file.record;
+    qd_upload_destroy(upload);
+    return file;
+}
+
+static bool has_blob(const qd_file_record *file)
+{
+    qd_local_path path;
+    return store->blobs->fetch(store->blobs, file->kind, &file->id, &path, &err) == QD_OK;
+}
+
+static qd_id add_job(const char *config)
+{
+    qd_submission submission = {.inputs = {add_model("source")}, .config = json_loads(config, 0, NULL)};
+    qd_job_record job;
+    OK(records->jobs->add(records, &submission, &job, &err));
+    assert_true(json_equal(job.config, submission.config));
+    json_decref(submission.config);
+    qd_job_record_deinit(&job);
+    return job.id;
+}
+
+/* Without its config. */
+static qd_job_record get_job(qd_id id)
+{
+    qd_job_record job;
+    OK(records->jobs->get(records, id.text, &job, &err));
+    qd_job_record_deinit(&job);
+    return job;
+}
+
+static qd_claim claim_next(void)
+{
+    qd_claim claim;
+    qd_job_record job;
+    OK(records->queue->claim(records, &claim, &job, &err));
+    qd_job_record_deinit(&job);
+    return claim;
+}
+
+static qd_status cancel(qd_id id, qd_error *why)
+{
+    qd_job_record job;
+    QD_TRY(records->jobs->cancel(records, id.text, &job, why));
+    qd_job_record_deinit(&job);
+    return QD_OK;
+}
+
+static qd_status succeed(const qd_claim *claim, const char *content, qd_file_record *result)
+{
+    qd_upload *upload = stage(QD_MODEL_FILE, content);
+    qd_status status = qd_store_succeed(store, claim, &upload->file, "{\"a\":1}", &err);
+    *result = upload->file.record;
+    qd_upload_destroy(upload);
+    return status;
+}
+
+static int64_t point(const char *name, const qd_file_record *model)
+{
+    qd_name_record current;
+    OK(records->names->set(records, name, model->id.text, &current, &err));
+    return current.version;
+}
+
+static void a_file_is_stored_once_under_its_digest(void **state)
+{
+    (void)state;
+    qd_file_record first = add_model("abc");
+    assert_string_equal(first.id.text, "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+    assert_int_equal(first.bytes, 3);
+    reopen();
+    assert_int_equal(add_model("abc").sequence, first.sequence);
+
+    qd_file_record found;
+    assert_int_equal(qd_store_resolve(store, QD_DATASET_FILE, first.id.text, &found, &err), QD_NOT_FOUND);
+    assert_true(has_blob(&first));
+    OK(qd_store_remove_file(store, &first, &err));
+    assert_false(has_blob(&first));
+    assert_int_equal(qd_store_remove_file(store, &first, &err), QD_NOT_FOUND);
+}
+
+static void a_version_is_never_given_twice(void **state)
+{
+    (void)state;
+    qd_file_record a = add_model("a");
+    qd_file_record b = add_model("b");
+    assert_int_equal(point("net", &a), 1);
+    assert_int_equal(point("net", &a), 1);
+    assert_int_equal(point("net", &b), 2);
+    assert_int_equal(point("net", &a), 3);
+
+    qd_name_record found;
+    OK(records->names->get(records, "net", 2, &found, &err));
+    assert_string_equal(found.model.text, b.id.text);
+    OK(records->names->remove(records, "net", &err));
+    assert_int_equal(records->names->get(records, "net", 0, &found, &err), QD_NOT_FOUND);
+    assert_int_equal(point("net", &a), 4);
+}
+
+static void what_is_in_use_cannot_be_removed(void **state)
+{
+    (void)state;
+    qd_file_record source = add_model("source");
+    qd_file_record other = add_model("other");
+    qd_id job = add_job("{}");
+    assert_int_equal(qd_store_remove_file(store, &source, &err), QD_CONFLICT);
+    assert_int_equal(records->jobs->remove(records, job.text, &err), QD_CONFLICT);
+    OK(cancel(job, &err));
+    point("net", &source);
+    assert_int_equal(qd_store_remove_file(store, &source, &err), QD_CONFLICT);
+    assert_true(has_blob(&source));
+
+    point("net", &other);
+    OK(qd_store_remove_file(store, &source, &err));
+    qd_name_record found;
+    assert_int_equal(records->names->get(records, "net", 1, &found, &err), QD_NOT_FOUND);
+    OK(records->jobs->remove(records, job.text, &err));
+}
+
+static void a_failed_submission_stores_nothing(void **state)
+{
+    (void)state;
+    qd_upload *upload = stage(QD_MODEL_FILE, "model");
+    const qd_file_record missing = {.kind = QD_DATASET_FILE, .id = qd_id_from("missing")};
+    qd_submission submission = {.inputs = {upload->file.record, missing}, .uploaded = {true}, .config = json_object()};
+    const qd_local_path paths[QD_INPUT_COUNT] = {upload->file.path};
+    qd_job_record job;
+    assert_int_equal(qd_store_add_job(store, &submission, paths, &job, &err), QD_NOT_FOUND);
+
+    qd_file_record found;
+    assert_int_equal(qd_store_resolve(store, QD_MODEL_FILE, upload->file.record.id.text, &found, &err), QD_NOT_FOUND);
+    assert_false(has_blob(&upload->file.record));
+    json_decref(submission.config);
+    qd_upload_destroy(upload);
+}
+
+static void success_records_the_model_the_name_and_the_report(void **state)
+{
+    (void)state;
+    qd_id first = add_job("{\"name\": \"net\"}");
+    add_job("{}");
+    qd_claim claim = claim_next();
+    assert_string_equal(claim.job.text, first.text);
+    OK(records->queue->advance(records, &claim, "emit", 0.5, &err));
+    assert_true(get_job(first).progress == 0.5);
+    qd_file_record result;
+    OK(succeed(&claim, "result", &result));
+
+    reopen();
+    qd_job_record job = get_job(first);
+    assert_int_equal(job.state, QD_JOB_SUCCEEDED);
+    assert_int_equal(job.version, 1);
+    assert_int_equal(job.error.status, QD_OK);
+    qd_file_record named;
+    OK(qd_store_resolve(store, QD_MODEL_FILE, "net", &named, &err));
+    assert_string_equal(named.id.text, result.id.text);
+    char *report;
+    OK(records->jobs->report(records, first.text, &report, &err));
+    assert_string_equal(report, "{\"a\":1}");
+    qd_free(report);
+    assert_int_equal(cancel(first, &err), QD_CONFLICT);
+}
+
+static void a_void_claim_changes_nothing(void **state)
+{
+    (void)state;
+    qd_id id = add_job("{}");
+    qd_claim stale = claim_next();
+    OK(records->queue->release(records, &stale, &err));
+    qd_claim fresh = claim_next();
+    assert_int_equal(get_job(id).attempts, 1);
+
+    qd_file_record result;
+    assert_int_equal(succeed(&stale, "late", &result), QD_CONFLICT);
+    assert_false(has_blob(&result));
+    assert_int_equal((records->queue->fail)(records, &stale, &crash, &err), QD_CONFLICT);
+    assert_int_equal(records->queue->retry(records, &stale, &crash, &err), QD_CONFLICT);
+    OK(records->queue->check(records, &fresh, &err));
+
+    OK(cancel(id, &err));
+    assert_int_equal(succeed(&fresh, "late", &result), QD_CONFLICT);
+    assert_int_equal(get_job(id).state, QD_JOB_CANCELLED);
+}
+
+static void a_lost_job_is_tried_three_times(void **state)
+{
+    (void)state;
+    qd_id id = add_job("{}");
+    claim_next();
+    reopen();
+    assert_int_equal(get_job(id).state, QD_JOB_QUEUED);
+    for (int attempt = 2; attempt <= QD_MAX_ATTEMPTS; attempt++) {
+        qd_claim claim = claim_next();
+        OK(records->queue->retry(records, &claim, &crash, &err));
+    }
+    qd_job_record job = get_job(id);
+    assert_int_equal(job.state, QD_JOB_FAILED);
+    assert_int_equal(job.attempts, 3);
+    assert_int_equal(job.error.status, QD_WORKER_CRASHED);
+    assert_non_null(strstr(job.error.message, crash.message));
+}
+
+static void count_job(void *count, const qd_job_record *job)
+{
+    (void)job;
+    ++*(int *)count;
+}
+
+static int count_jobs(const qd_job_state *state, const char *tag, qd_page page)
+{
+    int count = 0;
+    OK(records->jobs->list(records, (qd_job_filter){state, tag}, page, count_job, &count, &err));
+    return count;
+}
+
+static void jobs_are_listed_by_state_tag_and_page(void **state)
+{
+    (void)state;
+    const qd_job_state queued = QD_JOB_QUEUED;
+    add_job("{\"tags\": [\"a\", \"b\", \"a\"]}");
+    qd_id second = add_job("{\"tags\": [\"a\"]}");
+    add_job("{}");
+    claim_next();
+    assert_int_equal(count_jobs(NULL, NULL, everything), 3);
+    assert_int_equal(count_jobs(&queued, NULL, everything), 2);
+    assert_int_equal(count_jobs(NULL, "a", everything), 2);
+    assert_int_equal(count_jobs(&queued, "a", everything), 1);
+    assert_int_equal(count_jobs(&queued, "b", everything), 0);
+    assert_int_equal(count_jobs(NULL, NULL, (qd_page){INT64_MAX, 2}), 2);
+    assert_int_equal(count_jobs(NULL, "a", (qd_page){get_job(second).sequence, 10}), 1);
+}
+
+static void *cancel_soon(void *id)
+{
+    qd_error why;
+    usleep(20000);
+    cancel(*(qd_id *)id, &why);
+    return NULL;
+}
+
+static void a_waiter_hears_of_the_end_at_once(void **state)
+{
+    (void)state;
+    qd_id id = add_job("{}");
+    qd_job_record job;
+    OK(records->jobs->await(records, id.text, 5, &job, &err));
+    assert_int_equal(job.state, QD_JOB_QUEUED);
+    qd_job_record_deinit(&job);
+
+    pthread_t thread;
+    double start_ms = qd_clock_ms();
+    assert_int_equal(pthread_create(&thread, NULL, cancel_soon, &id), 0);
+    OK(records->jobs->await(records, id.text, 60000, &job, &err));
+    pthread_join(thread, NULL);
+    assert_int_equal(job.state, QD_JOB_CANCELLED);
+    assert_true(qd_clock_ms() - start_ms < 30000);
+    qd_job_record_deinit(&job);
+}
+
+static void *claim_all(void *count)
+{
+    qd_claim claim;
+    qd_job_record job;
+    qd_error why;
+    for (; records->queue->claim(records, &claim, &job, &why) == QD_OK; ++*(int *)count)
+        qd_job_record_deinit(&job);
+    return NULL;
+}
+
+static void rival_workers_claim_each_job_once(void **state)
+{
+    (void)state;
+    const int jobs = 24;
+    for (int i = 0; i < jobs; i++)
+        add_job("{}");
+    pthread_t threads[4];
+    int counts[QD_COUNT(threads)] = {0};
+    for (size_t i = 0; i < QD_COUNT(threads); i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, claim_all, &counts[i]), 0);
+    int claims = 0;
+    for (size_t i = 0; i < QD_COUNT(threads); i++) {
+        pthread_join(threads[i], NULL);
+        claims += counts[i];
+    }
+    const qd_job_state running = QD_JOB_RUNNING;
+    assert_int_equal(claims, jobs);
+    assert_int_equal(count_jobs(&running, NULL, everything), jobs);
+}
+
+static void a_start_clears_only_its_own_scratch_files(void **state)
+{
+    (void)state;
+    qd_local_path left_over;
+    OK(qd_scratch_make_folder(&store->scratch, &left_over, &err));
+    qd_local_path foreign = inside("scratch/notes.txt");
+    OK(qd_file_write(foreign.text, "", 0, QD_NO_SYNC, &err));
+    reopen();
+    assert_int_equal(access(left_over.text, F_OK), -1);
+    assert_int_equal(access(foreign.text, F_OK), 0);
+}
+
+static void a_folder_has_one_user(void **state)
+{
+    (void)state;
+    qd_store *second;
+    assert_int_equal(qd_store_open(folder.text, &second, &err), QD_CONFLICT);
+}
+
+static void expect_newer_format(const char *part)
+{
+    qd_store_close(store);
+    store = NULL;
+    assert_int_equal(qd_store_open(folder.text, &store, &err), QD_UNSUPPORTED);
+    assert_non_null(strstr(err.message, part));
+    assert_non_null(strstr(err.message, "format 99"));
+}
+
+static void a_newer_database_is_refused(void **state)
+{
+    (void)state;
+    qd_local_path path = inside("records.db");
+    sqlite3 *database;
+    assert_int_equal(sqlite3_open(path.text, &database), SQLITE_OK);
+    assert_int_equal(sqlite3_exec(database, "PRAGMA user_version = 99", NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(database);
+    expect_newer_format("records.db");
+}
+
+static void a_newer_blob_folder_is_refused(void **state)
+{
+    (void)state;
+    qd_local_path path = inside("blobs/FORMAT");
+    OK(qd_file_write(path.text, "99\n", 3, QD_NO_SYNC, &err));
+    expect_newer_format("blobs");
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(a_file_is_stored_once_under_its_digest),
+        TEST(a_version_is_never_given_twice),
+        TEST(what_is_in_use_cannot_be_removed),
+        TEST(a_failed_submission_stores_nothing),
+        TEST(success_records_the_model_the_name_and_the_report),
+        TEST(a_void_claim_changes_nothing),
+        TEST(a_lost_job_is_tried_three_times),
+        TEST(jobs_are_listed_by_state_tag_and_page),
+        TEST(a_waiter_hears_of_the_end_at_once),
+        TEST(rival_workers_claim_each_job_once),
+        TEST(a_start_clears_only_its_own_scratch_files),
+        TEST(a_folder_has_one_user),
+        TEST(a_newer_database_is_refused),
+        TEST(a_newer_blob_folder_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
