@@ -1,0 +1,1 @@
+service_sources += files('attempt.c', 'body.c', 'pool.c', 'process.c')

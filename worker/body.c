@@ -1,0 +1,149 @@
+#include "worker/body.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/digest.h"
+#include "base/file.h"
+#include "base/json.h"
+#include "quant/job.h"
+#include "store/path.h"
+#include "worker/protocol.h"
+
+enum {
+    NICENESS = 10,              /* Above the service's. */
+    PROGRESS_INTERVAL_MS = 250, /* Each message costs the pool a write to the disk. */
+};
+
+static qd_status follow_parent(json_int_t parent, qd_error *err)
+{
+    /* A terminal or a service manager signals every process at once. Stopping is left to the pool, which then knows
+     * that it was orderly. */
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)
+        return qd_fail_errno(err, "cannot tie the job to its service");
+    return getppid() == parent ? QD_OK : qd_fail(err, QD_UNAVAILABLE, "the service that ordered this job is gone");
+}
+
+/* Puts the job behind inference for the cores, and first in line if the system must kill for memory. */
+static void give_way(void)
+{
+    setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, 0) + NICENESS);
+    FILE *score = fopen("/proc/self/oom_score_adj", "we");
+    if (score) {
+        fputs("1000", score);
+        fclose(score);
+    }
+}
+
+/* Takes over the message, which may be NULL for lack of memory. */
+static qd_status send_message(json_t *message, qd_error *err)
+{
+    char *line = message ? json_dumps(message, JSON_COMPACT) : NULL;
+    json_decref(message);
+    if (!line)
+        return qd_fail_memory(err);
+    bool sent = qd_write_all(QD_PIPE_DESCRIPTOR, line, strlen(line)) && qd_write_all(QD_PIPE_DESCRIPTOR, "\n", 1);
+    qd_status status = sent ? QD_OK : qd_fail_errno(err, "cannot reach the service");
+    free(line);
+    return status;
+}
+
+typedef struct last_progress {
+    const char *stage;
+    double sent_ms;
+} last_progress;
+
+static void send_progress(void *context, const char *stage, double fraction)
+{
+    last_progress *last = context;
+    double now_ms = qd_clock_ms();
+    if (strcmp(stage, last->stage) == 0 && now_ms - last->sent_ms < PROGRESS_INTERVAL_MS)
+        return;
+    *last = (last_progress){stage, now_ms};
+    qd_error ignored;
+    send_message(json_pack("{s:s, s:f}", "stage", stage, "progress", fraction), &ignored);
+}
+
+static qd_status send_result(const char *path, const json_t *report, qd_error *err)
+{
+    qd_digest digest;
+    QD_TRY(qd_digest_file(path, &digest, err));
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return qd_fail_errno(err, "cannot read %s", path);
+
+    char *text = json_dumps(report, QD_JSON_FLAGS | JSON_COMPACT);
+    json_t *message =
+        json_pack("{s:s, s:I, s:s}", "id", digest.hex, "bytes", (json_int_t)facts.st_size, "report", text);
+    free(text);
+    return send_message(message, err);
+}
+
+static qd_job_file input_of(const json_t *order, const char *name)
+{
+    const json_t *input = json_object_get(order, name);
+    return (qd_job_file){
+        .path = json_string_value(json_object_get(input, "path")),
+        .id = json_string_value(json_object_get(input, "id")),
+    };
+}
+
+static qd_status run_job(const char *folder, const json_t *order, qd_error *err)
+{
+    qd_local_path result;
+    QD_TRY(qd_local_path_join(&result, folder, QD_RESULT_FILE, err));
+    last_progress last = {.stage = ""};
+    qd_job_spec spec = {
+        .model = input_of(order, "model"),
+        .calibration = input_of(order, "calibration"),
+        .validation = input_of(order, "validation"),
+        .config = json_object_get(order, "config"),
+        .output_path = result.text,
+        .progress = send_progress,
+        .progress_context = &last,
+    };
+    QD_TRY(qd_threads_create((size_t)json_integer_value(json_object_get(order, "threads")), &spec.threads, err));
+
+    json_t *report = NULL;
+    qd_status status = qd_job_run(&spec, &report, err);
+    qd_threads_destroy(spec.threads);
+    if (status == QD_OK)
+        status = send_result(result.text, report, err);
+    json_decref(report);
+    return status;
+}
+
+static qd_status carry_out(const char *folder, const json_t *order, qd_error *err)
+{
+    QD_TRY(follow_parent(json_integer_value(json_object_get(order, "parent")), err));
+    give_way();
+    /* Started through /proc/self/exe, the process would be listed as "exe". */
+    prctl(PR_SET_NAME, "quantd");
+
+    qd_error cause;
+    if (run_job(folder, order, &cause) == QD_OK)
+        return QD_OK;
+    return send_message(
+        json_pack("{s:s, s:o}", "code", qd_status_code(cause.status), "detail", qd_json_text(cause.message)), err);
+}
+
+qd_status qd_worker_run_order(const char *folder, qd_error *err)
+{
+    qd_local_path path;
+    QD_TRY(qd_local_path_join(&path, folder, QD_ORDER_FILE, err));
+    json_error_t problem;
+    json_t *order = json_load_file(path.text, 0, &problem);
+    if (!order)
+        return qd_fail(err, QD_IO_ERROR, "cannot read the order: %s", problem.text);
+    qd_status status = carry_out(folder, order, err);
+    json_decref(order);
+    return status;
+}

@@ -1,0 +1,29 @@
+/* The pool that runs queued jobs, each in a process of its own, from a libuv loop.
+ * The processes die with the loop's thread, so that should be the main one. */
+#ifndef QD_WORKER_POOL_H
+#define QD_WORKER_POOL_H
+
+#include <uv.h>
+
+#include "store/store.h"
+
+typedef struct qd_pool qd_pool;
+
+typedef struct qd_pool_options {
+    size_t workers;     /* Jobs at a time; with 0 they stay queued. */
+    size_t job_threads; /* For each. */
+} qd_pool_options;
+
+/* The pool starts work once the loop runs, and keeps the loop running until it has been stopped. */
+qd_status qd_pool_create(uv_loop_t *loop, qd_store *store, qd_pool_options options, qd_pool **pool, qd_error *err);
+
+/* Says that a job has been queued or cancelled. Safe from any thread, even after the stop; never blocks for long. */
+void qd_pool_wake(qd_pool *pool);
+
+/* Kills the job processes and queues their jobs again, as the loop runs on. Call it once, on the loop's thread. */
+void qd_pool_stop(qd_pool *pool);
+
+/* Only once it has been stopped and the loop has returned. Accepts NULL. */
+void qd_pool_destroy(qd_pool *pool);
+
+#endif
