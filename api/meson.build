@@ -1,0 +1,31 @@
+service_deps += [dependency('libmicrohttpd', version: '>=0.9.74')]
+service_sources += files(
+  'http/address.c',
+  'http/body.c',
+  'http/bytes.c',
+  'http/listing.c',
+  'http/multipart.c',
+  'http/reply.c',
+  'http/request.c',
+  'http/tokens.c',
+  'inference/cache.c',
+  'inference/datatype.c',
+  'inference/decode.c',
+  'inference/encode.c',
+  'resources/files.c',
+  'resources/jobs.c',
+  'resources/names.c',
+  'resources/openapi.c',
+  'resources/probes.c',
+  'resources/quantize.c',
+  'resources/v2.c',
+  'routes.c',
+  'server.c',
+)
+service_sources += custom_target(
+  'openapi',
+  input: 'openapi.yaml',
+  output: 'openapi_yaml.c',
+  command: [find_program('embed.sh'), 'qd_openapi_yaml', '@INPUT@'],
+  capture: true,
+)

@@ -1,0 +1,144 @@
+#include "api/http/reply.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/log.h"
+#include "base/memory.h"
+
+static qd_status set_response(qd_request *request, unsigned http_status, struct MHD_Response *response, qd_error *err)
+{
+    if (request->response)
+        MHD_destroy_response(request->response);
+    request->response = response;
+    request->http_status = http_status;
+    return response ? QD_OK : qd_fail_memory(err);
+}
+
+qd_status qd_reply_header(qd_request *request, const char *name, qd_error *err, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *value = qd_arena_vprintf(&request->arena, format, arguments);
+    va_end(arguments);
+    return value && MHD_add_response_header(request->response, name, value) == MHD_YES ? QD_OK : qd_fail_memory(err);
+}
+
+qd_status qd_reply_bytes(qd_request *request, unsigned http_status, const char *type, qd_bytes *bytes, qd_error *err)
+{
+    struct MHD_Response *response =
+        bytes->failed ? NULL : MHD_create_response_from_buffer_with_free_callback(bytes->count, bytes->items, qd_free);
+    if (response)
+        bytes->items = NULL;
+    qd_bytes_deinit(bytes);
+    QD_TRY(set_response(request, http_status, response, err));
+    return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, "%s", type);
+}
+
+static qd_status reply_json_as(qd_request *request, unsigned http_status, const char *type, json_t *value,
+                               qd_error *err)
+{
+    qd_bytes text = {0};
+    qd_bytes_append_json(&text, value);
+    qd_bytes_append_text(&text, "\n");
+    return qd_reply_bytes(request, http_status, type, &text, err);
+}
+
+qd_status qd_reply_json(qd_request *request, unsigned http_status, json_t *value, qd_error *err)
+{
+    return reply_json_as(request, http_status, QD_JSON_TYPE, value, err);
+}
+
+qd_status qd_reply_no_content(qd_request *request, qd_error *err)
+{
+    struct MHD_Response *empty = MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
+    return set_response(request, MHD_HTTP_NO_CONTENT, empty, err);
+}
+
+qd_status qd_reply_file(qd_request *request, const qd_file_record *file, qd_error *err)
+{
+    qd_blobs *blobs = request->service->store->blobs;
+    qd_local_path path;
+    QD_TRY(blobs->fetch(blobs, file->kind, &file->id, &path, err));
+    int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return qd_fail_errno(err, "cannot open %s", path.text);
+
+    struct MHD_Response *response = MHD_create_response_from_fd64((uint64_t)file->bytes, descriptor);
+    if (!response)
+        close(descriptor);
+    QD_TRY(set_response(request, MHD_HTTP_OK, response, err));
+    QD_TRY(qd_reply_header(request, MHD_HTTP_HEADER_ETAG, err, "\"%s\"", file->id.text));
+    return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, QD_BINARY_TYPE);
+}
+
+/* With no default, so that the compiler asks about each new code. */
+static unsigned http_status_of(qd_status status)
+{
+    switch (status) {
+    case QD_INVALID_REQUEST:
+        return MHD_HTTP_BAD_REQUEST;
+    case QD_UNAUTHORIZED:
+        return MHD_HTTP_UNAUTHORIZED;
+    case QD_NOT_FOUND:
+        return MHD_HTTP_NOT_FOUND;
+    case QD_METHOD_NOT_ALLOWED:
+        return MHD_HTTP_METHOD_NOT_ALLOWED;
+    case QD_CONFLICT:
+        return MHD_HTTP_CONFLICT;
+    case QD_TOO_LARGE:
+        return MHD_HTTP_CONTENT_TOO_LARGE;
+    case QD_INVALID_CONFIG:
+    case QD_INVALID_MODEL:
+    case QD_INVALID_DATA:
+    case QD_UNSUPPORTED:
+    case QD_DATA_REQUIRED:
+        return MHD_HTTP_UNPROCESSABLE_CONTENT;
+    case QD_UNAVAILABLE:
+    case QD_OUT_OF_MEMORY:
+        return MHD_HTTP_SERVICE_UNAVAILABLE;
+    case QD_DISK_FULL:
+        return MHD_HTTP_INSUFFICIENT_STORAGE;
+    case QD_OK:
+    case QD_IO_ERROR:
+    case QD_WORKER_CRASHED:
+    case QD_INTERNAL:
+        break;
+    }
+    return MHD_HTTP_INTERNAL_SERVER_ERROR;
+}
+
+/* Clients of the inference protocol expect 400 for whatever is wrong with what they sent. */
+static qd_status reply_v2_error(qd_request *request, unsigned http_status, const qd_error *cause, qd_error *err)
+{
+    return qd_reply_json(request, http_status == MHD_HTTP_UNPROCESSABLE_CONTENT ? MHD_HTTP_BAD_REQUEST : http_status,
+                         json_pack("{s:o}", "error", qd_json_text(cause->message)), err);
+}
+
+static qd_status reply_problem(qd_request *request, unsigned http_status, const qd_error *cause, qd_error *err)
+{
+    json_t *problem = json_pack("{s:s, s:s, s:i, s:s, s:o}", "type", "about:blank", "title",
+                                MHD_get_reason_phrase_for(http_status), "status", (int)http_status, "code",
+                                qd_status_code(cause->status), "detail", qd_json_text(cause->message));
+    return reply_json_as(request, http_status, "application/problem+json", problem, err);
+}
+
+qd_status qd_reply_error(qd_request *request, const qd_error *cause, qd_error *err)
+{
+    unsigned http_status = http_status_of(cause->status);
+    if (http_status >= MHD_HTTP_INTERNAL_SERVER_ERROR && !request->service->stopping)
+        qd_log(QD_LOG_ERROR, "%s %.200s: %s", request->method, request->path, cause->message);
+
+    bool is_v2 = strcmp(request->path, "/v2") == 0 || strncmp(request->path, "/v2/", strlen("/v2/")) == 0;
+    QD_TRY((is_v2 ? reply_v2_error : reply_problem)(request, http_status, cause, err));
+    if (cause->status == QD_UNAUTHORIZED)
+        return qd_reply_header(request, MHD_HTTP_HEADER_WWW_AUTHENTICATE, err, "Bearer");
+    return QD_OK;
+}
+
+json_t *qd_json_timestamp(qd_timestamp moment)
+{
+    return moment ? json_string(qd_timestamp_format(moment).text) : json_null();
+}

@@ -1,0 +1,33 @@
+/* The models that are loaded for inference. A model is compiled on first use and shared by all its requests; when a
+ * bounded number are loaded, the one that has been idle the longest makes room. Safe from any thread. */
+#ifndef QD_API_INFERENCE_CACHE_H
+#define QD_API_INFERENCE_CACHE_H
+
+#include "engine/engine.h"
+#include "store/blobs.h"
+
+typedef struct qd_model_cache qd_model_cache;
+typedef struct qd_loaded_model qd_loaded_model;
+
+/* Every run computes on `threads`. Both arguments must outlive the cache. */
+qd_status qd_model_cache_create(qd_blobs *blobs, qd_threads *threads, qd_model_cache **cache, qd_error *err);
+
+/* Only once every model has been released. Accepts NULL. */
+void qd_model_cache_destroy(qd_model_cache *cache);
+
+/* Gives a stored model, which stays loaded until it is released. It waits while another thread loads the same model,
+ * and while every place in the cache is in use; so a thread may hold only one model at a time. */
+qd_status qd_model_cache_acquire(qd_model_cache *cache, const qd_id *id, qd_loaded_model **model, qd_error *err);
+void qd_loaded_model_release(qd_loaded_model *model);
+
+/* Unloads a model, as soon as nobody holds it. */
+void qd_model_cache_forget(qd_model_cache *cache, const qd_id *id);
+
+const qd_graph *qd_loaded_model_graph(const qd_loaded_model *model);
+
+/* A session for the caller alone, to be returned before the model is released. It waits while the model has as many
+ * runs in progress as are useful, which bounds the memory that they take. */
+qd_status qd_loaded_model_take_session(qd_loaded_model *model, qd_session **session, qd_error *err);
+void qd_loaded_model_return_session(qd_loaded_model *model, qd_session *session);
+
+#endif

@@ -1,0 +1,17 @@
+/* Element types as the inference protocol names them, and elements as JSON. */
+#ifndef QD_API_INFERENCE_DATATYPE_H
+#define QD_API_INFERENCE_DATATYPE_H
+
+#include "api/http/bytes.h"
+#include "graph/tensor.h"
+
+/* "FP32"; "UNKNOWN" for QD_UNTYPED. */
+const char *qd_datatype_name(qd_dtype dtype);
+
+/* Sets one element. False if the value is of the wrong kind, or the tensor's type cannot hold it. */
+bool qd_element_from_json(qd_tensor *tensor, size_t index, const json_t *value);
+
+/* Appends the elements as a flat array, with enough digits to restore each. NaN and the infinities become null. */
+void qd_elements_to_json(const qd_tensor *tensor, qd_bytes *text);
+
+#endif

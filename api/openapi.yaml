@@ -1,0 +1,752 @@
+openapi: 3.1.0
+info:
+  title: quantd
+  version: 0.1.0
+  description: |
+    Quantizes ONNX models, measures what that cost, and serves them.
+
+    Objects in responses may gain members, so ignore those that you do not know. A query key, form part or JSON key that
+    a route does not take is refused. Tokens are needed only if the service was started with `--token-file`.
+security:
+  - {}
+  - token: []
+tags:
+  - name: jobs
+  - name: models
+  - name: datasets
+  - name: names
+  - name: inference
+    description: The Open Inference Protocol, with its binary tensor extension.
+  - name: service
+
+paths:
+  /quantize:
+    post:
+      tags: [jobs]
+      operationId: quantize
+      summary: Start a job
+      description: What can be known at submission is checked at once. A refused submission stores nothing.
+      parameters:
+        - $ref: '#/components/parameters/wait'
+        - name: Idempotency-Key
+          in: header
+          description: A repeat gives the same job, or 422 if the inputs or the config differ.
+          schema: {type: string, minLength: 1, maxLength: 255}
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              required: [model]
+              additionalProperties: false
+              properties:
+                model: {$ref: '#/components/schemas/Bytes'}
+                calibration: {$ref: '#/components/schemas/Bytes'}
+                validation: {$ref: '#/components/schemas/Bytes'}
+                config: {$ref: '#/components/schemas/Config'}
+          application/json:
+            schema:
+              type: object
+              required: [model]
+              additionalProperties: false
+              properties:
+                model: {type: string, description: A stored model's id or name.}
+                calibration: {type: [string, 'null'], description: A stored dataset's id.}
+                validation: {type: [string, 'null'], description: A stored dataset's id.}
+                config:
+                  oneOf: [{$ref: '#/components/schemas/Config'}, {type: 'null'}]
+      responses:
+        '200':
+          description: The job ended, in whatever state, within `wait`.
+          headers:
+            Location: {$ref: '#/components/headers/Location'}
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Job'}}
+        '202':
+          description: The job.
+          headers:
+            Location: {$ref: '#/components/headers/Location'}
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Job'}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /jobs:
+    get:
+      tags: [jobs]
+      operationId: listJobs
+      summary: List jobs, newest first
+      parameters:
+        - {name: state, in: query, schema: {$ref: '#/components/schemas/State'}}
+        - {name: tag, in: query, schema: {type: string}}
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/cursor'
+      responses:
+        '200':
+          description: A page of jobs.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties:
+                  items: {type: array, items: {$ref: '#/components/schemas/Job'}}
+                  next: {$ref: '#/components/schemas/Cursor'}
+        default: {$ref: '#/components/responses/Problem'}
+  /jobs/{id}:
+    parameters: [$ref: '#/components/parameters/jobId']
+    get:
+      tags: [jobs]
+      operationId: getJob
+      summary: Get a job
+      parameters: [$ref: '#/components/parameters/wait']
+      responses:
+        '200': {$ref: '#/components/responses/Job'}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      tags: [jobs]
+      operationId: deleteJob
+      summary: Delete a job and its report
+      description: 409 unless it has ended. Its inputs and its result stay stored.
+      responses:
+        '204': {$ref: '#/components/responses/Deleted'}
+        default: {$ref: '#/components/responses/Problem'}
+  /jobs/{id}/cancel:
+    parameters: [$ref: '#/components/parameters/jobId']
+    post:
+      tags: [jobs]
+      operationId: cancelJob
+      summary: Cancel a job
+      description: 409 if it has succeeded or failed.
+      responses:
+        '200': {$ref: '#/components/responses/Job'}
+        default: {$ref: '#/components/responses/Problem'}
+  /jobs/{id}/model:
+    parameters: [$ref: '#/components/parameters/jobId']
+    get:
+      tags: [jobs]
+      operationId: getJobModel
+      summary: Download a job's result
+      description: 409 if it has none.
+      responses:
+        '200': {$ref: '#/components/responses/Bytes'}
+        default: {$ref: '#/components/responses/Problem'}
+  /jobs/{id}/report:
+    parameters: [$ref: '#/components/parameters/jobId']
+    get:
+      tags: [jobs]
+      operationId: getJobReport
+      summary: Get a job's report
+      description: 409 if it has no result.
+      responses:
+        '200':
+          description: The report.
+          content:
+            application/json: {schema: {$ref: '#/components/schemas/Report'}}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /models:
+    post:
+      tags: [models]
+      operationId: uploadModel
+      summary: Store an ONNX model
+      parameters:
+        - {name: name, in: query, description: A name to point at it., schema: {$ref: '#/components/schemas/NameText'}}
+      requestBody: {$ref: '#/components/requestBodies/File'}
+      responses:
+        '200': {$ref: '#/components/responses/AlreadyStored'}
+        '201': {$ref: '#/components/responses/Stored'}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      tags: [models]
+      operationId: listModels
+      summary: List models, newest first
+      parameters:
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/cursor'
+      responses:
+        '200': {$ref: '#/components/responses/Files'}
+        default: {$ref: '#/components/responses/Problem'}
+  /models/{id}:
+    parameters: [$ref: '#/components/parameters/modelId']
+    get:
+      tags: [models]
+      operationId: getModel
+      summary: Get a model's record
+      responses:
+        '200': {$ref: '#/components/responses/File'}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      tags: [models]
+      operationId: deleteModel
+      summary: Delete a model
+      description: 409 while a name points at it, or a job that has not ended reads it.
+      responses:
+        '204': {$ref: '#/components/responses/Deleted'}
+        default: {$ref: '#/components/responses/Problem'}
+  /models/{id}/file:
+    parameters: [$ref: '#/components/parameters/modelId']
+    get:
+      tags: [models]
+      operationId: getModelFile
+      summary: Download a model
+      responses:
+        '200': {$ref: '#/components/responses/Bytes'}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /datasets:
+    post:
+      tags: [datasets]
+      operationId: uploadDataset
+      summary: Store a dataset
+      requestBody: {$ref: '#/components/requestBodies/File'}
+      responses:
+        '200': {$ref: '#/components/responses/AlreadyStored'}
+        '201': {$ref: '#/components/responses/Stored'}
+        default: {$ref: '#/components/responses/Problem'}
+    get:
+      tags: [datasets]
+      operationId: listDatasets
+      summary: List datasets, newest first
+      parameters:
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/cursor'
+      responses:
+        '200': {$ref: '#/components/responses/Files'}
+        default: {$ref: '#/components/responses/Problem'}
+  /datasets/{id}:
+    parameters: [$ref: '#/components/parameters/datasetId']
+    get:
+      tags: [datasets]
+      operationId: getDataset
+      summary: Get a dataset's record
+      responses:
+        '200': {$ref: '#/components/responses/File'}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      tags: [datasets]
+      operationId: deleteDataset
+      summary: Delete a dataset
+      description: 409 while a job that has not ended reads it.
+      responses:
+        '204': {$ref: '#/components/responses/Deleted'}
+        default: {$ref: '#/components/responses/Problem'}
+  /datasets/{id}/file:
+    parameters: [$ref: '#/components/parameters/datasetId']
+    get:
+      tags: [datasets]
+      operationId: getDatasetFile
+      summary: Download a dataset
+      responses:
+        '200': {$ref: '#/components/responses/Bytes'}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /names/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {$ref: '#/components/schemas/NameText'}}
+    get:
+      tags: [names]
+      operationId: getName
+      summary: Get a name and its versions
+      responses:
+        '200': {$ref: '#/components/responses/Name'}
+        default: {$ref: '#/components/responses/Problem'}
+    put:
+      tags: [names]
+      operationId: putName
+      summary: Point a name at a model
+      description: It gains a version, unless it points there already.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [model]
+              additionalProperties: false
+              properties:
+                model: {type: string, description: A stored model's id or name.}
+      responses:
+        '200': {$ref: '#/components/responses/Name'}
+        default: {$ref: '#/components/responses/Problem'}
+    delete:
+      tags: [names]
+      operationId: deleteName
+      summary: Delete a name and its versions
+      description: Its models stay stored, and its version numbers are never given again.
+      responses:
+        '204': {$ref: '#/components/responses/Deleted'}
+        default: {$ref: '#/components/responses/Problem'}
+
+  /v2:
+    get:
+      tags: [inference]
+      operationId: getServerMetadata
+      summary: Describe the server
+      responses:
+        '200':
+          description: The server.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [name, version, extensions]
+                properties:
+                  name: {type: string}
+                  version: {type: string}
+                  extensions: {type: array, items: {type: string}}
+        default: {$ref: '#/components/responses/InferenceError'}
+  /v2/health/live:
+    get:
+      tags: [inference]
+      operationId: getServerLive
+      summary: The same as /healthz
+      security: []
+      responses:
+        '200': {$ref: '#/components/responses/Health'}
+        default: {$ref: '#/components/responses/InferenceError'}
+  /v2/health/ready:
+    get:
+      tags: [inference]
+      operationId: getServerReady
+      summary: The same as /readyz
+      security: []
+      responses:
+        '200': {$ref: '#/components/responses/Health'}
+        default: {$ref: '#/components/responses/InferenceError'}
+  /v2/models/{model}:
+    parameters: [$ref: '#/components/parameters/model']
+    get:
+      tags: [inference]
+      operationId: getModelMetadata
+      summary: Describe a model's inputs and outputs
+      responses:
+        '200': {$ref: '#/components/responses/ModelMetadata'}
+        default: {$ref: '#/components/responses/InferenceError'}
+  /v2/models/{model}/ready:
+    parameters: [$ref: '#/components/parameters/model']
+    get:
+      tags: [inference]
+      operationId: getModelReady
+      summary: Load a model, and say whether it can be served
+      responses:
+        '200': {$ref: '#/components/responses/ModelReady'}
+        default: {$ref: '#/components/responses/InferenceError'}
+  /v2/models/{model}/infer:
+    parameters: [$ref: '#/components/parameters/model']
+    post:
+      tags: [inference]
+      operationId: infer
+      summary: Run a model
+      parameters: [$ref: '#/components/parameters/jsonLength']
+      requestBody: {$ref: '#/components/requestBodies/Inference'}
+      responses:
+        '200': {$ref: '#/components/responses/Inference'}
+        default: {$ref: '#/components/responses/InferenceError'}
+  /v2/models/{model}/versions/{version}:
+    parameters: [$ref: '#/components/parameters/model', $ref: '#/components/parameters/version']
+    get:
+      tags: [inference]
+      operationId: getVersionMetadata
+      summary: Describe one version of a name
+      responses:
+        '200': {$ref: '#/components/responses/ModelMetadata'}
+        default: {$ref: '#/components/responses/InferenceError'}
+  /v2/models/{model}/versions/{version}/ready:
+    parameters: [$ref: '#/components/parameters/model', $ref: '#/components/parameters/version']
+    get:
+      tags: [inference]
+      operationId: getVersionReady
+      summary: Load one version of a name
+      responses:
+        '200': {$ref: '#/components/responses/ModelReady'}
+        default: {$ref: '#/components/responses/InferenceError'}
+  /v2/models/{model}/versions/{version}/infer:
+    parameters: [$ref: '#/components/parameters/model', $ref: '#/components/parameters/version']
+    post:
+      tags: [inference]
+      operationId: inferVersion
+      summary: Run one version of a name
+      parameters: [$ref: '#/components/parameters/jsonLength']
+      requestBody: {$ref: '#/components/requestBodies/Inference'}
+      responses:
+        '200': {$ref: '#/components/responses/Inference'}
+        default: {$ref: '#/components/responses/InferenceError'}
+
+  /healthz:
+    get:
+      tags: [service]
+      operationId: getHealth
+      summary: 200 while the process answers
+      security: []
+      responses:
+        '200': {$ref: '#/components/responses/Health'}
+        default: {$ref: '#/components/responses/Problem'}
+  /readyz:
+    get:
+      tags: [service]
+      operationId: getReadiness
+      summary: 200 if the store answers and the service is not stopping; else 503
+      security: []
+      responses:
+        '200': {$ref: '#/components/responses/Health'}
+        default: {$ref: '#/components/responses/Problem'}
+  /openapi.yaml:
+    get:
+      tags: [service]
+      operationId: getOpenApi
+      summary: This description
+      responses:
+        '200':
+          description: The description.
+          content:
+            application/yaml: {}
+        default: {$ref: '#/components/responses/Problem'}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+
+  headers:
+    Location:
+      description: The path of the resource.
+      schema: {type: string}
+
+  parameters:
+    jobId: {name: id, in: path, required: true, schema: {type: string}}
+    modelId: {name: id, in: path, required: true, description: An id or a name., schema: {type: string}}
+    datasetId: {name: id, in: path, required: true, schema: {$ref: '#/components/schemas/Id'}}
+    model: {name: model, in: path, required: true, description: An id or a name., schema: {type: string}}
+    version: {name: version, in: path, required: true, schema: {type: integer, minimum: 1}}
+    wait:
+      name: wait
+      in: query
+      description: Holds the answer until the job ends, or for this many seconds.
+      schema: {type: number, minimum: 0, maximum: 86400}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    cursor: {name: cursor, in: query, description: The `next` of the page before., schema: {type: string}}
+    jsonLength:
+      name: Inference-Header-Content-Length
+      in: header
+      description: The length of the JSON, if binary tensors follow it.
+      schema: {type: integer, minimum: 1}
+
+  requestBodies:
+    File:
+      description: The file as the raw body, whatever the Content-Type.
+      required: true
+      content:
+        application/octet-stream: {schema: {$ref: '#/components/schemas/Bytes'}}
+    Inference:
+      description: At most 256 MiB, of which 32 MiB may be JSON.
+      required: true
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/InferenceRequest'}}
+        application/octet-stream: {schema: {$ref: '#/components/schemas/Bytes'}}
+
+  responses:
+    Problem:
+      description: An error, as in RFC 9457.
+      content:
+        application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}
+    Deleted:
+      description: It is gone.
+    Bytes:
+      description: The file. Its ETag is its id.
+      content:
+        application/octet-stream: {schema: {$ref: '#/components/schemas/Bytes'}}
+    Job:
+      description: The job.
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/Job'}}
+    Stored:
+      description: The new record.
+      headers:
+        Location: {$ref: '#/components/headers/Location'}
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/File'}}
+    AlreadyStored:
+      description: The record that these bytes have already.
+      headers:
+        Location: {$ref: '#/components/headers/Location'}
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/File'}}
+    File:
+      description: The record.
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/File'}}
+    Files:
+      description: A page of records.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [items, next]
+            properties:
+              items: {type: array, items: {$ref: '#/components/schemas/File'}}
+              next: {$ref: '#/components/schemas/Cursor'}
+    Name:
+      description: The name.
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/Name'}}
+    Health:
+      description: All is well.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [live]
+            properties:
+              live: {type: boolean}
+              ready: {type: boolean}
+    ModelMetadata:
+      description: The model.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [name, versions, platform, inputs, outputs]
+            properties:
+              name: {type: string}
+              versions: {type: array, items: {type: string}, description: Empty under an id.}
+              platform: {type: string}
+              inputs: {type: array, items: {$ref: '#/components/schemas/Port'}}
+              outputs: {type: array, items: {$ref: '#/components/schemas/Port'}}
+    ModelReady:
+      description: The model is loaded.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [name, ready]
+            properties:
+              name: {type: string}
+              ready: {type: boolean}
+    Inference:
+      description: The outputs. If any is binary, the JSON is followed by their bytes.
+      headers:
+        Inference-Header-Content-Length:
+          description: The length of the JSON, if binary tensors follow it.
+          schema: {type: integer}
+      content:
+        application/json: {schema: {$ref: '#/components/schemas/InferenceResponse'}}
+        application/octet-stream: {schema: {$ref: '#/components/schemas/Bytes'}}
+    InferenceError:
+      description: An error, in the protocol's form.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties:
+              error: {type: string}
+
+  schemas:
+    Bytes: {type: string, format: binary}
+    Id: {type: string, pattern: '^[0-9a-f]{64}$', description: The SHA-256 of the file.}
+    OptionalId: {type: [string, 'null'], pattern: '^[0-9a-f]{64}$'}
+    NameText: {type: string, pattern: '^[A-Za-z0-9][A-Za-z0-9._-]*$', maxLength: 128, description: Never 64 hex digits.}
+    Time: {type: string, format: date-time}
+    OptionalTime: {type: [string, 'null'], format: date-time}
+    Cursor: {type: [string, 'null'], description: For `?cursor=`; null on the last page.}
+    State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
+    Code:
+      type: string
+      description: Stable. More may be added.
+      examples:
+        [invalid_request, invalid_config, invalid_model, invalid_data, unsupported, data_required, unauthorized,
+         not_found, method_not_allowed, conflict, too_large, unavailable, out_of_memory, disk_full, io_error,
+         worker_crashed, internal]
+    Problem:
+      type: object
+      required: [type, title, status, code, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        code: {$ref: '#/components/schemas/Code'}
+        detail: {type: string}
+    File:
+      type: object
+      required: [id, bytes, created_at]
+      properties:
+        id: {$ref: '#/components/schemas/Id'}
+        bytes: {type: integer}
+        created_at: {$ref: '#/components/schemas/Time'}
+        name: {type: string, description: Only in the answer to an upload with a name.}
+        version: {type: integer, description: The version that the name has now.}
+    Name:
+      type: object
+      required: [name, model, version, versions]
+      properties:
+        name: {$ref: '#/components/schemas/NameText'}
+        model: {$ref: '#/components/schemas/Id'}
+        version: {type: integer}
+        versions:
+          type: array
+          description: Oldest first, less those whose model has been deleted.
+          items:
+            type: object
+            required: [version, model, created_at]
+            properties:
+              version: {type: integer}
+              model: {$ref: '#/components/schemas/Id'}
+              created_at: {$ref: '#/components/schemas/Time'}
+    Precision: {type: string, enum: [auto, int8, int8-dynamic, w8, keep]}
+    Config:
+      type: object
+      description: Every key is optional. docs/quantizing.md explains them.
+      additionalProperties: false
+      properties:
+        precision: {$ref: '#/components/schemas/Precision'}
+        layers:
+          type: array
+          description: Rules for single layers; the last one that matches wins.
+          items:
+            type: object
+            required: [precision]
+            additionalProperties: false
+            properties:
+              match: {type: string, description: A glob for the node's name.}
+              op: {type: string, description: An operator type.}
+              precision: {$ref: '#/components/schemas/Precision'}
+        format: {type: string, enum: [qdq]}
+        target: {type: string, enum: [cpu, quantd]}
+        calibrator: {type: string, enum: [auto, minmax, percentile, mse]}
+        device: {type: string, enum: [auto, cpu]}
+        batch_size: {type: [integer, 'null'], minimum: 1}
+        name:
+          description: To point at the result if the job succeeds.
+          oneOf: [{$ref: '#/components/schemas/NameText'}, {type: 'null'}]
+        tags: {type: array, items: {type: string}}
+    Job:
+      type: object
+      required:
+        [id, state, stage, progress, inputs, config, result, error, attempts, created_at, started_at, finished_at]
+      properties:
+        id: {type: string}
+        state: {$ref: '#/components/schemas/State'}
+        stage: {type: [string, 'null'], examples: [load, prepare, analyse, plan, emit, verify]}
+        progress: {type: number, minimum: 0, maximum: 1}
+        inputs:
+          type: object
+          required: [model, calibration, validation]
+          properties:
+            model: {$ref: '#/components/schemas/Id'}
+            calibration: {$ref: '#/components/schemas/OptionalId'}
+            validation: {$ref: '#/components/schemas/OptionalId'}
+        config: {type: object, description: The Config with its defaults filled in.}
+        result:
+          type: [object, 'null']
+          required: [model, version]
+          properties:
+            model: {$ref: '#/components/schemas/Id'}
+            version: {type: [integer, 'null'], description: Of the config's name; null without one.}
+        error:
+          type: [object, 'null']
+          required: [code, detail]
+          properties:
+            code: {$ref: '#/components/schemas/Code'}
+            detail: {type: string}
+        attempts: {type: integer}
+        created_at: {$ref: '#/components/schemas/Time'}
+        started_at: {$ref: '#/components/schemas/OptionalTime'}
+        finished_at: {$ref: '#/components/schemas/OptionalTime'}
+    Report:
+      type: object
+      description: docs/quantizing.md explains it.
+      required: [size, latency_ms, measured_on, fidelity, layers, warnings]
+      properties:
+        size:
+          type: object
+          properties:
+            source_bytes: {type: integer}
+            result_bytes: {type: integer}
+        latency_ms:
+          type: [object, 'null']
+          properties:
+            source: {type: [number, 'null']}
+            result: {type: [number, 'null']}
+        measured_on: {type: object}
+        fidelity:
+          type: [object, 'null']
+          description: Null if the job had no data.
+          properties:
+            samples: {type: integer}
+            held_out: {type: boolean}
+            outputs:
+              type: object
+              additionalProperties:
+                type: object
+                properties:
+                  sqnr_db: {type: [number, 'null']}
+                  cosine: {type: [number, 'null']}
+                  top1_agreement: {type: [number, 'null']}
+                  kl: {type: [number, 'null']}
+        budget: {type: [object, 'null']}
+        layers:
+          type: array
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              op: {type: string}
+              precision: {type: string}
+              sqnr_db: {type: [number, 'null']}
+              reason: {type: string}
+        plan: {type: object}
+        warnings: {type: array}
+    Datatype:
+      type: string
+      examples: [BOOL, UINT8, UINT16, UINT32, UINT64, INT8, INT16, INT32, INT64, FP16, BF16, FP32, FP64]
+    Port:
+      type: object
+      required: [name, datatype, shape]
+      properties:
+        name: {type: string}
+        datatype: {$ref: '#/components/schemas/Datatype'}
+        shape: {type: array, items: {type: integer, minimum: -1}, description: A free dimension is -1.}
+    Tensor:
+      type: object
+      required: [name, datatype, shape]
+      properties:
+        name: {type: string}
+        datatype: {$ref: '#/components/schemas/Datatype'}
+        shape: {type: array, items: {type: integer, minimum: 0}, maxItems: 8}
+        data:
+          type: array
+          description: Row-major. An input's may be nested. In an output, NaN and the infinities are null.
+        parameters:
+          type: object
+          properties:
+            binary_data_size: {type: integer, description: In place of `data`.}
+    InferenceRequest:
+      type: object
+      required: [inputs]
+      properties:
+        id: {type: string}
+        parameters:
+          type: object
+          properties:
+            binary_data_output: {type: boolean}
+        inputs: {type: array, items: {$ref: '#/components/schemas/Tensor'}}
+        outputs:
+          type: array
+          description: All of them, if this is absent or empty.
+          items:
+            type: object
+            required: [name]
+            properties:
+              name: {type: string}
+              parameters:
+                type: object
+                properties:
+                  binary_data: {type: boolean}
+    InferenceResponse:
+      type: object
+      required: [model_name, outputs]
+      properties:
+        model_name: {type: string}
+        model_version: {type: string, description: Absent under an id.}
+        id: {type: string}
+        outputs: {type: array, items: {$ref: '#/components/schemas/Tensor'}}

@@ -1,0 +1,183 @@
+/* /jobs */
+#include "api/resources/jobs.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "api/http/listing.h"
+#include "api/http/reply.h"
+#include "api/resources/handlers.h"
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/memory.h"
+#include "base/numbers.h"
+
+enum {
+    MAX_WAIT_S = 24 * 60 * 60,
+    WAIT_SLICE_MS = 250, /* How soon a held request notices a stop or a hang-up. */
+};
+
+static json_t *describe_id(const qd_id *id)
+{
+    return qd_id_is_set(id) ? json_string(id->text) : json_null();
+}
+
+static json_t *describe_inputs(const qd_job_record *job)
+{
+    return json_pack("{s:o, s:o, s:o}", "model", describe_id(&job->inputs[QD_INPUT_MODEL]), "calibration",
+                     describe_id(&job->inputs[QD_INPUT_CALIBRATION]), "validation",
+                     describe_id(&job->inputs[QD_INPUT_VALIDATION]));
+}
+
+static json_t *describe_result(const qd_job_record *job)
+{
+    if (!qd_id_is_set(&job->result))
+        return json_null();
+    return json_pack("{s:s, s:o}", "model", job->result.text, "version",
+                     job->version ? json_integer(job->version) : json_null());
+}
+
+static json_t *describe_error(const qd_error *error)
+{
+    if (error->status == QD_OK)
+        return json_null();
+    return json_pack("{s:s, s:o}", "code", qd_status_code(error->status), "detail", qd_json_text(error->message));
+}
+
+json_t *qd_jobs_describe(const qd_job_record *job)
+{
+    /* clang-format off */
+    return json_pack("{s:s, s:s, s:s?, s:f, s:o, s:O, s:o, s:o, s:I, s:o, s:o, s:o}",
+                     "id", job->id.text,
+                     "state", qd_job_state_name(job->state),
+                     "stage", job->stage[0] ? job->stage : NULL,
+                     "progress", job->progress,
+                     "inputs", describe_inputs(job),
+                     "config", job->config,
+                     "result", describe_result(job),
+                     "error", describe_error(&job->error),
+                     "attempts", (json_int_t)job->attempts,
+                     "created_at", qd_json_timestamp(job->created_at),
+                     "started_at", qd_json_timestamp(job->started_at),
+                     "finished_at", qd_json_timestamp(job->finished_at));
+    /* clang-format on */
+}
+
+qd_status qd_jobs_wait_seconds(const qd_request *request, double *seconds, qd_error *err)
+{
+    const char *text = qd_request_query(request, "wait");
+    *seconds = 0;
+    if (!text)
+        return QD_OK;
+    char *end;
+    *seconds = strtod(text, &end);
+    if (end != text && !*end && *seconds >= 0 && *seconds <= MAX_WAIT_S)
+        return QD_OK;
+    return qd_fail(err, QD_INVALID_REQUEST, "wait must be a number of seconds from 0 to %d, not '%s'", MAX_WAIT_S,
+                   text);
+}
+
+qd_status qd_jobs_await(const qd_request *request, const char *id, double seconds, qd_job_record *job, qd_error *err)
+{
+    qd_records *records = request->service->store->records;
+    double deadline_ms = qd_clock_ms() + seconds * 1e3;
+    for (;;) {
+        double left_ms = ceil(deadline_ms - qd_clock_ms());
+        QD_TRY(records->jobs->await(records, id, (int)QD_CLAMP(left_ms, 0, WAIT_SLICE_MS), job, err));
+        if (qd_job_state_is_final(job->state) || qd_clock_ms() >= deadline_ms || qd_request_should_end(request))
+            return QD_OK;
+        qd_job_record_deinit(job);
+    }
+}
+
+/* Takes over the record. */
+static qd_status reply_job(qd_request *request, qd_job_record *job, qd_error *err)
+{
+    json_t *description = qd_jobs_describe(job);
+    qd_job_record_deinit(job);
+    return qd_reply_json(request, MHD_HTTP_OK, description, err);
+}
+
+static void add_to_listing(void *listing, const qd_job_record *job)
+{
+    qd_listing_add(listing, job->sequence, qd_jobs_describe(job));
+}
+
+qd_status qd_jobs_list(qd_request *request, qd_error *err)
+{
+    qd_job_state state;
+    const char *state_name = qd_request_query(request, "state");
+    if (state_name && !qd_job_state_parse(state_name, &state))
+        return qd_fail(err, QD_INVALID_REQUEST,
+                       "state must be queued, running, succeeded, failed or cancelled, not '%s'", state_name);
+    qd_job_filter filter = {.state = state_name ? &state : NULL, .tag = qd_request_query(request, "tag")};
+
+    qd_records *records = request->service->store->records;
+    qd_listing listing;
+    QD_TRY(qd_listing_init(&listing, request, err));
+    qd_status status = records->jobs->list(records, filter, listing.page, add_to_listing, &listing, err);
+    return qd_listing_reply(&listing, status, request, err);
+}
+
+qd_status qd_jobs_get(qd_request *request, qd_error *err)
+{
+    double seconds;
+    QD_TRY(qd_jobs_wait_seconds(request, &seconds, err));
+    qd_job_record job;
+    QD_TRY(qd_jobs_await(request, request->parameters[0], seconds, &job, err));
+    return reply_job(request, &job, err);
+}
+
+qd_status qd_jobs_delete(qd_request *request, qd_error *err)
+{
+    qd_records *records = request->service->store->records;
+    QD_TRY(records->jobs->remove(records, request->parameters[0], err));
+    return qd_reply_no_content(request, err);
+}
+
+qd_status qd_jobs_cancel(qd_request *request, qd_error *err)
+{
+    qd_records *records = request->service->store->records;
+    qd_job_record job;
+    QD_TRY(records->jobs->cancel(records, request->parameters[0], &job, err));
+    qd_pool_wake(request->service->pool);
+    return reply_job(request, &job, err);
+}
+
+static qd_status find_result(const qd_request *request, qd_id *result, qd_error *err)
+{
+    qd_records *records = request->service->store->records;
+    qd_job_record job;
+    QD_TRY(records->jobs->get(records, request->parameters[0], &job, err));
+    qd_job_record_deinit(&job);
+    *result = job.result;
+    if (qd_id_is_set(result))
+        return QD_OK;
+    return qd_fail(err, QD_CONFLICT, "job %s has no result, since its state is %s%s", job.id.text,
+                   qd_job_state_name(job.state), qd_job_state_is_final(job.state) ? "" : ": wait for it with ?wait=");
+}
+
+qd_status qd_jobs_get_model(qd_request *request, qd_error *err)
+{
+    qd_id result;
+    QD_TRY(find_result(request, &result, err));
+    qd_file_record file;
+    QD_TRY_IN(qd_store_resolve(request->service->store, QD_MODEL_FILE, result.text, &file, err), err,
+              "the job's result");
+    return qd_reply_file(request, &file, err);
+}
+
+qd_status qd_jobs_get_report(qd_request *request, qd_error *err)
+{
+    qd_id result;
+    QD_TRY(find_result(request, &result, err));
+    qd_records *records = request->service->store->records;
+    char *report;
+    QD_TRY(records->jobs->report(records, request->parameters[0], &report, err));
+
+    qd_bytes text = {0};
+    qd_bytes_append_text(&text, report);
+    qd_bytes_append_text(&text, "\n");
+    qd_free(report);
+    return qd_reply_bytes(request, MHD_HTTP_OK, QD_JSON_TYPE, &text, err);
+}

@@ -1,0 +1,60 @@
+/* /names */
+#include "api/http/reply.h"
+#include "api/resources/handlers.h"
+
+typedef struct history {
+    json_t *versions;
+    qd_name_record current;
+    bool failed;
+} history;
+
+static void add_version(void *context, const qd_name_record *version)
+{
+    history *so_far = context;
+    json_t *item = json_pack("{s:I, s:s, s:o}", "version", (json_int_t)version->version, "model", version->model.text,
+                             "created_at", qd_json_timestamp(version->created_at));
+    so_far->failed |= json_array_append_new(so_far->versions, item) != 0;
+    so_far->current = *version;
+}
+
+qd_status qd_names_get(qd_request *request, qd_error *err)
+{
+    qd_records *records = request->service->store->records;
+    history name = {.versions = json_array()};
+    qd_status status = records->names->history(records, request->parameters[0], add_version, &name, err);
+    if (status != QD_OK || name.failed) {
+        json_decref(name.versions);
+        return status != QD_OK ? status : qd_fail_memory(err);
+    }
+    json_t *description = json_pack("{s:s, s:s, s:I, s:o}", "name", name.current.name, "model", name.current.model.text,
+                                    "version", (json_int_t)name.current.version, "versions", name.versions);
+    return qd_reply_json(request, MHD_HTTP_OK, description, err);
+}
+
+static qd_status point_name(qd_store *store, const char *name, const json_t *model, qd_error *err)
+{
+    if (!json_is_string(model))
+        return qd_fail(err, QD_INVALID_REQUEST, "the body needs 'model': the id of a stored model, or another name");
+    qd_file_record file;
+    QD_TRY(qd_store_resolve(store, QD_MODEL_FILE, json_string_value(model), &file, err));
+    qd_name_record current;
+    return store->records->names->set(store->records, name, file.id.text, &current, err);
+}
+
+qd_status qd_names_put(qd_request *request, qd_error *err)
+{
+    const char *name = request->parameters[0];
+    QD_TRY(qd_name_check(name, QD_INVALID_REQUEST, err));
+    json_t *body;
+    QD_TRY(qd_request_json(request, "model", &body, err));
+    qd_status status = point_name(request->service->store, name, json_object_get(body, "model"), err);
+    json_decref(body);
+    return status == QD_OK ? qd_names_get(request, err) : status;
+}
+
+qd_status qd_names_delete(qd_request *request, qd_error *err)
+{
+    qd_records *records = request->service->store->records;
+    QD_TRY(records->names->remove(records, request->parameters[0], err));
+    return qd_reply_no_content(request, err);
+}

@@ -1,0 +1,172 @@
+/* /quantize. A form and a JSON body both become one object, {"model": REF, ..., "config": {...}}, in which an uploaded
+ * file stands as its id. Nothing is stored until every check has passed. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/http/reply.h"
+#include "api/resources/handlers.h"
+#include "api/resources/jobs.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "quant/job.h"
+
+enum {
+    MAX_KEY_BYTES = 255
+};
+
+/* NULL if it is absent or null. */
+static json_t *member_of(const json_t *order, const char *key)
+{
+    json_t *value = json_object_get(order, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+static qd_status read_form(const qd_body *body, json_t *order, qd_error *err)
+{
+    for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++) {
+        const qd_upload *upload = body->inputs[input];
+        if (upload && json_object_set_new(order, qd_job_input_name(input), json_string(upload->file.record.id.text)))
+            return qd_fail_memory(err);
+    }
+    if (!body->has_config)
+        return QD_OK;
+    json_t *config;
+    QD_TRY(
+        qd_json_parse_object(body->content.items, body->content.count, "the config", QD_INVALID_CONFIG, &config, err));
+    return json_object_set_new(order, "config", config) == 0 ? QD_OK : qd_fail_memory(err);
+}
+
+static qd_status read_order(const qd_request *request, json_t **order, qd_error *err)
+{
+    if (!request->body.form)
+        return qd_request_json(request, "model, calibration, validation, config", order, err);
+    *order = json_object();
+    qd_status status = *order ? read_form(&request->body, *order, err) : qd_fail_memory(err);
+    if (status != QD_OK)
+        json_decref(*order);
+    return status;
+}
+
+static qd_status check_order(const json_t *order, qd_error *err)
+{
+    if (!member_of(order, "model"))
+        return qd_fail(err, QD_INVALID_REQUEST, "the request has no 'model'");
+    for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++) {
+        const char *name = qd_job_input_name(input);
+        const json_t *reference = member_of(order, name);
+        if (json_object_get(reference, "uri"))
+            return qd_fail(err, QD_UNSUPPORTED, "%s: a 'uri' is not built yet; upload the file, and give its id", name);
+        if (reference && !json_is_string(reference))
+            return qd_fail(err, QD_INVALID_REQUEST, "'%s' must be a string: an id, or a model's name", name);
+    }
+    const json_t *config = member_of(order, "config");
+    return !config || json_is_object(config) ? QD_OK : qd_fail(err, QD_INVALID_CONFIG, "'config' must be an object");
+}
+
+/* It is of the request as it was written, so a repeat still matches when a name in it has since moved. */
+static qd_status take_fingerprint(qd_request *request, const json_t *order, qd_submission *submission, qd_error *err)
+{
+    size_t key_bytes = strlen(submission->key);
+    if (key_bytes == 0 || key_bytes > MAX_KEY_BYTES)
+        return qd_fail(err, QD_INVALID_REQUEST, "an Idempotency-Key must have 1 to %d characters", MAX_KEY_BYTES);
+
+    json_t *config = member_of(order, "config");
+    json_t *essence = json_pack("[O, O?, O?, O?]", member_of(order, "model"), member_of(order, "calibration"),
+                                member_of(order, "validation"), json_object_size(config) ? config : NULL);
+    char *text = essence ? json_dumps(essence, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    submission->fingerprint = text ? qd_arena_strdup(&request->arena, qd_digest_bytes(text, strlen(text)).hex) : NULL;
+    free(text);
+    json_decref(essence);
+    return submission->fingerprint ? QD_OK : qd_fail_memory(err);
+}
+
+static qd_status find_stored(qd_store *store, qd_file_kind kind, const char *reference, qd_file_record *file,
+                             qd_local_path *path, qd_error *err)
+{
+    QD_TRY(qd_store_resolve(store, kind, reference, file, err));
+    return store->blobs->fetch(store->blobs, kind, &file->id, path, err);
+}
+
+static qd_status find_inputs(const qd_request *request, const json_t *order, qd_submission *submission,
+                             qd_local_path paths[QD_INPUT_COUNT], qd_error *err)
+{
+    for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++) {
+        const qd_upload *upload = request->body.inputs[input];
+        const char *reference = json_string_value(member_of(order, qd_job_input_name(input)));
+        if (upload) {
+            submission->inputs[input] = upload->file.record;
+            submission->uploaded[input] = true;
+            paths[input] = upload->file.path;
+        } else if (reference) {
+            QD_TRY_IN(find_stored(request->service->store, qd_job_input_kind(input), reference,
+                                  &submission->inputs[input], &paths[input], err),
+                      err, "%s", qd_job_input_name(input));
+        }
+    }
+    return QD_OK;
+}
+
+static qd_job_file job_file(const qd_submission *submission, const qd_local_path paths[QD_INPUT_COUNT],
+                            qd_job_input input)
+{
+    const qd_id *id = &submission->inputs[input].id;
+    return qd_id_is_set(id) ? (qd_job_file){.path = paths[input].text, .id = id->text} : (qd_job_file){0};
+}
+
+static qd_status queue_job(qd_request *request, const json_t *order, qd_submission *submission, qd_job_record *job,
+                           qd_error *err)
+{
+    qd_local_path paths[QD_INPUT_COUNT];
+    QD_TRY(find_inputs(request, order, submission, paths, err));
+    const qd_job_spec spec = {
+        .model = job_file(submission, paths, QD_INPUT_MODEL),
+        .calibration = job_file(submission, paths, QD_INPUT_CALIBRATION),
+        .validation = job_file(submission, paths, QD_INPUT_VALIDATION),
+        .config = member_of(order, "config"),
+    };
+    QD_TRY(qd_job_check(&spec, &submission->config, err));
+    qd_status status = qd_store_add_job(request->service->store, submission, paths, job, err);
+    json_decref(submission->config);
+    QD_TRY(status);
+
+    qd_log(QD_LOG_INFO, "job %s: queued", job->id.text);
+    qd_pool_wake(request->service->pool);
+    return QD_OK;
+}
+
+static qd_status submit(qd_request *request, const json_t *order, qd_job_record *job, qd_error *err)
+{
+    QD_TRY(check_order(order, err));
+    qd_submission submission = {.key = qd_request_header(request, "Idempotency-Key")};
+    if (submission.key) {
+        QD_TRY(take_fingerprint(request, order, &submission, err));
+        qd_records *records = request->service->store->records;
+        qd_status found = records->jobs->find(records, &submission, job, err);
+        if (found != QD_NOT_FOUND)
+            return found;
+    }
+    return queue_job(request, order, &submission, job, err);
+}
+
+qd_status qd_quantize_post(qd_request *request, qd_error *err)
+{
+    double wait_seconds;
+    QD_TRY(qd_jobs_wait_seconds(request, &wait_seconds, err));
+    json_t *order;
+    QD_TRY(read_order(request, &order, err));
+    qd_job_record job = {0};
+    qd_status status = submit(request, order, &job, err);
+    json_decref(order);
+    QD_TRY(status);
+
+    const qd_id id = job.id;
+    if (wait_seconds > 0) {
+        qd_job_record_deinit(&job);
+        QD_TRY(qd_jobs_await(request, id.text, wait_seconds, &job, err));
+    }
+    bool waited_to_the_end = wait_seconds > 0 && qd_job_state_is_final(job.state);
+    json_t *description = qd_jobs_describe(&job);
+    qd_job_record_deinit(&job);
+    QD_TRY(qd_reply_json(request, waited_to_the_end ? MHD_HTTP_OK : MHD_HTTP_ACCEPTED, description, err));
+    return qd_reply_header(request, MHD_HTTP_HEADER_LOCATION, err, "/jobs/%s", id.text);
+}

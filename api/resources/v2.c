@@ -1,0 +1,178 @@
+/* /v2: the Open Inference Protocol. */
+#include <inttypes.h>
+
+#include "api/http/reply.h"
+#include "api/inference/call.h"
+#include "api/inference/datatype.h"
+#include "api/resources/handlers.h"
+#include "base/json.h"
+
+#define JSON_LENGTH_HEADER "Inference-Header-Content-Length"
+
+/* The model that a path stands for. */
+typedef struct target {
+    const char *name; /* As the path has it. */
+    qd_id id;
+    int64_t version; /* 0 under an id. */
+    qd_loaded_model *model;
+} target;
+
+typedef qd_status target_handler(qd_request *request, const target *served, qd_error *err);
+
+static qd_status find_target(const qd_request *request, target *served, qd_error *err)
+{
+    qd_store *store = request->service->store;
+    const char *version = request->parameters[1];
+    *served = (target){.name = request->parameters[0]};
+    if (qd_is_digest(served->name)) {
+        if (version)
+            return qd_fail(err, QD_NOT_FOUND, "an id has no versions: leave the version out, or use a name");
+        qd_file_record file;
+        QD_TRY(qd_store_resolve(store, QD_MODEL_FILE, served->name, &file, err));
+        served->id = file.id;
+        return QD_OK;
+    }
+
+    if (version && (!qd_parse_whole(version, &served->version) || served->version == 0))
+        return qd_fail(err, QD_NOT_FOUND, "there is no version '%s': versions are 1, 2 and so on", version);
+    qd_name_record name;
+    QD_TRY(store->records->names->get(store->records, served->name, served->version, &name, err));
+    served->id = name.model;
+    served->version = name.version;
+    return QD_OK;
+}
+
+static qd_status with_target(qd_request *request, target_handler *handle, qd_error *err)
+{
+    target served;
+    QD_TRY(find_target(request, &served, err));
+    QD_TRY(qd_model_cache_acquire(request->service->models, &served.id, &served.model, err));
+    qd_status status = handle(request, &served, err);
+    qd_loaded_model_release(served.model);
+    return status;
+}
+
+/* Metadata */
+
+/* A list that could not take an item is dropped, and NULL then fails whatever it is put into. */
+static void append(json_t **list, json_t *item)
+{
+    if (json_array_append_new(*list, item) == 0)
+        return;
+    json_decref(*list);
+    *list = NULL;
+}
+
+static json_t *describe_ports(const qd_port *ports, size_t count)
+{
+    json_t *list = json_array();
+    for (const qd_port *port = ports; port < ports + count; port++) {
+        /* The protocol has no way to say that even the rank is free. */
+        qd_shape shape = port->has_shape ? port->shape : QD_SHAPE(-1);
+        json_t *dims = json_array();
+        for (int axis = 0; axis < shape.rank; axis++)
+            append(&dims, json_integer(shape.dims[axis]));
+        append(&list, json_pack("{s:o, s:s, s:o}", "name", qd_json_text(port->value->name), "datatype",
+                                qd_datatype_name(port->dtype), "shape", dims));
+    }
+    return list;
+}
+
+static void append_version(void *list, const qd_name_record *version)
+{
+    append(list, json_sprintf("%" PRId64, version->version));
+}
+
+static qd_status reply_metadata(qd_request *request, const target *served, qd_error *err)
+{
+    qd_records *records = request->service->store->records;
+    json_t *versions = json_array();
+    if (served->version && records->names->history(records, served->name, append_version, &versions, err) != QD_OK) {
+        json_decref(versions);
+        return qd_error_failure(err);
+    }
+    const qd_graph *graph = qd_loaded_model_graph(served->model);
+    json_t *metadata = json_pack("{s:s, s:o, s:s, s:o, s:o}", "name", served->name, "versions", versions, "platform",
+                                 "onnx_onnxv1", "inputs", describe_ports(graph->inputs.items, graph->inputs.count),
+                                 "outputs", describe_ports(graph->outputs.items, graph->outputs.count));
+    return qd_reply_json(request, MHD_HTTP_OK, metadata, err);
+}
+
+static qd_status reply_ready(qd_request *request, const target *served, qd_error *err)
+{
+    return qd_reply_json(request, MHD_HTTP_OK, json_pack("{s:s, s:b}", "name", served->name, "ready", true), err);
+}
+
+/* Inference */
+
+static qd_status split_body(const qd_request *request, qd_call_body *body, qd_error *err)
+{
+    const qd_bytes *content = &request->body.content;
+    const char *header = qd_request_header(request, JSON_LENGTH_HEADER);
+    int64_t json_bytes = (int64_t)content->count;
+    if (header && (!qd_parse_whole(header, &json_bytes) || json_bytes > (int64_t)content->count))
+        return qd_fail(err, QD_INVALID_REQUEST, "%s is '%.40s', but must be a length within the body's %zu bytes",
+                       JSON_LENGTH_HEADER, header, content->count);
+    if (header && json_bytes == 0)
+        return qd_fail(err, QD_UNSUPPORTED, "a bare tensor (%s: 0) is not supported: put JSON before it",
+                       JSON_LENGTH_HEADER);
+    *body = (qd_call_body){.data = content->items, .bytes = content->count, .json_bytes = (size_t)json_bytes};
+    return QD_OK;
+}
+
+static qd_status reply_outputs(qd_request *request, const target *served, const qd_call *call, const qd_tensor *outputs,
+                               qd_error *err)
+{
+    qd_bytes response = {0};
+    size_t json_bytes = qd_call_write_response(call, served->name, served->version, outputs, &response);
+    if (!qd_call_wants_binary(call))
+        return qd_reply_bytes(request, MHD_HTTP_OK, QD_JSON_TYPE, &response, err);
+    QD_TRY(qd_reply_bytes(request, MHD_HTTP_OK, QD_BINARY_TYPE, &response, err));
+    return qd_reply_header(request, JSON_LENGTH_HEADER, err, "%zu", json_bytes);
+}
+
+static qd_status run_call(qd_request *request, const target *served, const qd_call *call, qd_error *err)
+{
+    qd_session *session;
+    QD_TRY(qd_loaded_model_take_session(served->model, &session, err));
+    const qd_tensor *outputs;
+    qd_status status = qd_session_run(session, call->inputs, &outputs, err);
+    if (status == QD_OK)
+        status = reply_outputs(request, served, call, outputs, err);
+    qd_loaded_model_return_session(served->model, session);
+    return status;
+}
+
+static qd_status reply_inference(qd_request *request, const target *served, qd_error *err)
+{
+    qd_call_body body;
+    QD_TRY(split_body(request, &body, err));
+    qd_call call;
+    qd_status status = qd_call_init(&call, qd_loaded_model_graph(served->model), body, err);
+    if (status == QD_OK)
+        status = run_call(request, served, &call, err);
+    qd_call_deinit(&call);
+    return status;
+}
+
+qd_status qd_v2_get_server(qd_request *request, qd_error *err)
+{
+    json_t *metadata =
+        json_pack("{s:s, s:s, s:[s]}", "name", "quantd", "version", QD_VERSION, "extensions", "binary_tensor_data");
+    return qd_reply_json(request, MHD_HTTP_OK, metadata, err);
+}
+
+qd_status qd_v2_get_model(qd_request *request, qd_error *err)
+{
+    return with_target(request, reply_metadata, err);
+}
+
+qd_status qd_v2_get_ready(qd_request *request, qd_error *err)
+{
+    return with_target(request, reply_ready, err);
+}
+
+qd_status qd_v2_infer(qd_request *request, qd_error *err)
+{
+    return with_target(request, reply_inference, err);
+}

@@ -1,0 +1,29 @@
+/* The table of routes, and finding a request's place in it. openapi.yaml describes the same routes. */
+#ifndef QD_API_ROUTES_H
+#define QD_API_ROUTES_H
+
+#include "api/http/request.h"
+
+typedef struct qd_route {
+    const char *method;
+    const char *pattern; /* A {placeholder} stands for one segment. */
+    qd_handler *handle;
+    qd_body_kind body;
+    const char *query_keys; /* Those that it takes, as qd_words_have reads them; NULL for none. */
+    bool is_probe;          /* Needs no token. */
+} qd_route;
+
+/* Finds the request's route, and sets its parameters. HEAD counts as GET. */
+qd_status qd_route_find(qd_request *request, const qd_route **route, qd_error *err);
+
+/* Refuses a query key that the route does not take, or that has no value or two. */
+qd_status qd_route_check_query(const qd_route *route, const qd_request *request, qd_error *err);
+
+typedef struct qd_method_list {
+    char text[64];
+} qd_method_list;
+
+/* "GET, DELETE": the methods that a path takes. */
+qd_method_list qd_route_methods(const char *path);
+
+#endif

@@ -1,0 +1,33 @@
+/* The HTTP front end. It runs on threads of its own, one for each connection. */
+#ifndef QD_API_SERVER_H
+#define QD_API_SERVER_H
+
+#include "api/http/address.h"
+#include "api/http/tokens.h"
+#include "base/threads.h"
+#include "worker/pool.h"
+
+typedef struct qd_server qd_server;
+
+/* All that it points to must outlive the server. */
+typedef struct qd_server_options {
+    qd_address address;
+    const qd_tokens *tokens; /* NULL lets everybody in. */
+    qd_store *store;
+    qd_pool *pool;
+    qd_threads *threads; /* For inference. */
+} qd_server_options;
+
+/* Starts serving. The process must ignore SIGPIPE. */
+qd_status qd_server_create(const qd_server_options *options, qd_server **server, qd_error *err);
+
+/* With the port that the system chose, if the options left that to it. */
+const qd_address *qd_server_address(const qd_server *server);
+
+/* From now on, new requests get 503 and `?wait` holds none. Never blocks. */
+void qd_server_begin_stop(qd_server *server);
+
+/* Stops, gives the requests in progress some seconds to finish, and closes every connection. Accepts NULL. */
+void qd_server_destroy(qd_server *server);
+
+#endif
