@@ -20,6 +20,7 @@ static qd_status infer_cast(qd_call *call, qd_error *err)
     (void)err;
     const qd_tensor *like = qd_call_input(call, 1);
     qd_dtype to = like ? like->dtype : (qd_dtype)qd_attr_int(call->node, "to", QD_UNTYPED);
+    call->is_view = to == call->inputs[0]->dtype;
     qd_call_set_output(call, 0, to, &call->inputs[0]->shape);
     return QD_OK;
 }

@@ -21,6 +21,16 @@ static qd_status run_move(const qd_call *call, qd_error *err)
     return QD_OK;
 }
 
+/* A walk that takes the whole input in order, such as one that moves only axes of size 1, need not copy. */
+static void set_output(qd_call *call, const qd_shape *shape)
+{
+    const move *plan = call->params;
+    const qd_tensor *input = call->inputs[0];
+    bool is_in_order = plan->walk.rank == 1 && plan->walk.axes[0].strides[QD_SOURCE] == 1;
+    call->is_view = is_in_order && qd_shape_count(shape) == qd_tensor_count(input);
+    qd_call_set_output(call, 0, input->dtype, shape);
+}
+
 static qd_status check_transpose(const qd_node *node, qd_error *err)
 {
     size_t count;
@@ -54,7 +64,7 @@ static qd_status infer_transpose(qd_call *call, qd_error *err)
     }
     move *plan = call->params;
     qd_permute_plan(&plan->walk, &input->shape, perm);
-    qd_call_set_output(call, 0, input->dtype, &shape);
+    set_output(call, &shape);
     return QD_OK;
 }
 
@@ -133,7 +143,7 @@ static qd_status infer_slice(qd_call *call, qd_error *err)
         plan->first += slices[axis].start * stride;
         qd_copy_wrap(&plan->walk, slices[axis].count, slices[axis].step * stride);
     }
-    qd_call_set_output(call, 0, input->dtype, &shape);
+    set_output(call, &shape);
     return QD_OK;
 }
 
@@ -146,7 +156,7 @@ static qd_status infer_expand(qd_call *call, qd_error *err)
     move *plan = call->params;
     for (int axis = shape.rank - 1; axis >= 0; axis--)
         qd_copy_wrap(&plan->walk, shape.dims[axis], qd_broadcast_stride(&input->shape, shape.rank, axis));
-    qd_call_set_output(call, 0, input->dtype, &shape);
+    set_output(call, &shape);
     return QD_OK;
 }
 
@@ -170,16 +180,15 @@ static qd_status infer_tile(qd_call *call, qd_error *err)
         return qd_fail(err, QD_INVALID_DATA, "cannot repeat %s by %s", qd_shape_format(&input->shape).text,
                        qd_shape_format(&repeats).text);
     QD_TRY(qd_shape_check(&shape, QD_INVALID_DATA, err));
-    qd_call_set_output(call, 0, input->dtype, &shape);
-    /* An empty result puts no bound on the factors of its zero. */
-    if (qd_shape_count(&shape) == 0)
-        return QD_OK;
 
+    /* An empty result puts no bound on the factors of its zero, so it gets no walk. */
+    bool is_empty = qd_shape_count(&shape) == 0;
     move *plan = call->params;
-    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+    for (int axis = shape.rank - 1; axis >= 0 && !is_empty; axis--) {
         qd_copy_wrap(&plan->walk, input->shape.dims[axis], qd_stride(&input->shape, axis));
         qd_copy_wrap(&plan->walk, repeats.dims[axis], 0);
     }
+    set_output(call, &shape);
     return QD_OK;
 }
 

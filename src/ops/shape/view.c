@@ -134,18 +134,18 @@ static qd_status infer_dropout(qd_call *call, qd_error *err)
     QD_TRY(qd_expect_dtype(call, 2, QD_BOOL, err));
     QD_TRY(refuse_training(qd_call_input(call, 1), qd_call_input(call, 2), err));
     qd_call_set_output(call, 1, QD_BOOL, &call->inputs[0]->shape);
+    call->is_view = !qd_call_output(call, 1);
     return infer_identity(call, err);
 }
 
-/* Dropout is no QD_OP_VIEW, because it may have a mask to write. */
+/* Runs only if there is a mask to write. */
 static qd_status run_dropout(const qd_call *call, qd_error *err)
 {
     (void)err;
     const qd_tensor *input = call->inputs[0];
-    const qd_tensor *mask = qd_call_output(call, 1);
+    const qd_tensor *mask = call->outputs[1];
     qd_convert(input->dtype, input->data, input->dtype, call->outputs[0]->data, qd_tensor_count(input));
-    if (mask)
-        qd_fill(QD_BOOL, &(uint8_t){1}, mask->data, qd_tensor_count(mask));
+    qd_fill(QD_BOOL, &(uint8_t){1}, mask->data, qd_tensor_count(mask));
     return QD_OK;
 }
 

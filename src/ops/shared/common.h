@@ -13,7 +13,7 @@ qd_status qd_broadcast_shape(qd_shape *shape, const qd_shape *other, qd_error *e
 /* Appends the dimensions of `from` in [begin, end). Fails if the rank would pass QD_MAX_RANK. */
 qd_status qd_append_dims(qd_shape *shape, const qd_shape *from, int begin, int end, qd_error *err);
 
-/* The distance in elements between neighbours along an axis of a dense tensor. */
+/* The distance in elements between neighbours along an axis of a dense tensor. Axis -1 gives its count. */
 static inline ptrdiff_t qd_stride(const qd_shape *shape, int axis)
 {
     return (ptrdiff_t)qd_shape_product(shape, axis + 1, shape->rank);

@@ -28,6 +28,8 @@ typedef union qd_scalar {
     double f64;
     int64_t i64;
     uint64_t u64;
+    uint32_t u32;
+    uint16_t u16;
 } qd_scalar;
 
 /* The ends of a type's range, as elements of that type. A float's are infinite. */
