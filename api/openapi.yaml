@@ -548,7 +548,7 @@ components:
     NameText: {type: string, pattern: '^[A-Za-z0-9][A-Za-z0-9._-]*$', maxLength: 128, description: Never 64 hex digits.}
     Time: {type: string, format: date-time}
     OptionalTime: {type: [string, 'null'], format: date-time}
-    Cursor: {type: [string, 'null'], description: For `?cursor=`; null on the last page.}
+    Cursor: {type: [string, 'null'], description: The cursor of the next page; null on the last.}
     State: {type: string, enum: [queued, running, succeeded, failed, cancelled]}
     Code:
       type: string

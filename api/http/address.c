@@ -29,7 +29,7 @@ static qd_status look_up(const char *host, const char *port, qd_address *address
 
     /* Where a name has both kinds, as localhost does, IPv4 is the one that every client tries. */
     const struct addrinfo *chosen = found;
-    for (const struct addrinfo *entry = found; entry && chosen->ai_family != AF_INET; entry = entry->ai_next)
+    for (const struct addrinfo *entry = found->ai_next; entry && chosen->ai_family != AF_INET; entry = entry->ai_next)
         if (entry->ai_family == AF_INET)
             chosen = entry;
     *address = (qd_address){0};

@@ -6,32 +6,32 @@
 #include "api/http/bytes.h"
 #include "graph/graph.h"
 
-typedef struct qd_call_body {
+typedef struct qd_v2_call_body {
     const char *data;
     size_t bytes;
     size_t json_bytes; /* At its start. */
-} qd_call_body;
+} qd_v2_call_body;
 
 typedef struct qd_wanted_output {
     size_t index; /* Among the graph's outputs. */
     bool binary;
 } qd_wanted_output;
 
-typedef struct qd_call {
+typedef struct qd_v2_call {
     const qd_graph *graph;
     json_t *id;        /* The client's, to be echoed; NULL if it sent none. */
     qd_tensor *inputs; /* One for each input of the graph, in its order. They are copies, and so aligned. */
     QD_LIST(qd_wanted_output) outputs;
-} qd_call;
+} qd_v2_call;
 
 /* Checks names and types against the graph; shapes are left to the engine. Deinit the call even if this fails. */
-qd_status qd_call_init(qd_call *call, const qd_graph *graph, qd_call_body body, qd_error *err);
-void qd_call_deinit(qd_call *call);
+qd_status qd_v2_call_init(qd_v2_call *call, const qd_graph *graph, qd_v2_call_body body, qd_error *err);
+void qd_v2_call_deinit(qd_v2_call *call);
 
-bool qd_call_wants_binary(const qd_call *call);
+bool qd_v2_call_wants_binary(const qd_v2_call *call);
 
 /* Writes the response to a run that gave `outputs`, and returns the length of its JSON. A version of 0 is left out. */
-size_t qd_call_write_response(const qd_call *call, const char *model_name, int64_t version, const qd_tensor *outputs,
-                              qd_bytes *response);
+size_t qd_v2_call_write_response(const qd_v2_call *call, const char *model_name, int64_t version,
+                                 const qd_tensor *outputs, qd_bytes *response);
 
 #endif

@@ -177,7 +177,7 @@ static qd_status read_tensor(const json_t *input, qd_dtype dtype, binary_tail *t
     return data ? read_json(data, dtype, &shape, tensor, err) : read_binary(size, tail, dtype, &shape, tensor, err);
 }
 
-static qd_status read_inputs(qd_call *call, const json_t *inputs, binary_tail tail, qd_error *err)
+static qd_status read_inputs(qd_v2_call *call, const json_t *inputs, binary_tail tail, qd_error *err)
 {
     const qd_port *ports = call->graph->inputs.items;
     size_t count = call->graph->inputs.count;
@@ -202,7 +202,7 @@ static qd_status read_inputs(qd_call *call, const json_t *inputs, binary_tail ta
 
 /* Outputs */
 
-static qd_status want(qd_call *call, qd_wanted_output output, qd_error *err)
+static qd_status want(qd_v2_call *call, qd_wanted_output output, qd_error *err)
 {
     for (size_t i = 0; i < call->outputs.count; i++)
         if (call->outputs.items[i].index == output.index)
@@ -211,7 +211,7 @@ static qd_status want(qd_call *call, qd_wanted_output output, qd_error *err)
     return qd_list_push(&call->outputs, output) ? QD_OK : qd_fail_memory(err);
 }
 
-static qd_status read_outputs(qd_call *call, const json_t *request, qd_error *err)
+static qd_status read_outputs(qd_v2_call *call, const json_t *request, qd_error *err)
 {
     const qd_graph *graph = call->graph;
     bool binary = false;
@@ -234,7 +234,7 @@ static qd_status read_outputs(qd_call *call, const json_t *request, qd_error *er
     return QD_OK;
 }
 
-static qd_status read_request(qd_call *call, json_t *request, binary_tail tail, qd_error *err)
+static qd_status read_request(qd_v2_call *call, json_t *request, binary_tail tail, qd_error *err)
 {
     /* Some clients repeat the path's model name in the body. */
     QD_TRY(check_object(request, "the request", "id, parameters, inputs, outputs, model_name", err));
@@ -246,9 +246,9 @@ static qd_status read_request(qd_call *call, json_t *request, binary_tail tail, 
     return read_inputs(call, json_object_get(request, "inputs"), tail, err);
 }
 
-qd_status qd_call_init(qd_call *call, const qd_graph *graph, qd_call_body body, qd_error *err)
+qd_status qd_v2_call_init(qd_v2_call *call, const qd_graph *graph, qd_v2_call_body body, qd_error *err)
 {
-    *call = (qd_call){.graph = graph, .inputs = QD_NEW_ARRAY(qd_tensor, graph->inputs.count)};
+    *call = (qd_v2_call){.graph = graph, .inputs = QD_NEW_ARRAY(qd_tensor, graph->inputs.count)};
     if (!call->inputs)
         return qd_fail_memory(err);
     if (body.json_bytes > MAX_JSON_BYTES)
@@ -262,12 +262,12 @@ qd_status qd_call_init(qd_call *call, const qd_graph *graph, qd_call_body body, 
     return status;
 }
 
-void qd_call_deinit(qd_call *call)
+void qd_v2_call_deinit(qd_v2_call *call)
 {
     for (size_t i = 0; call->inputs && i < call->graph->inputs.count; i++)
         qd_tensor_deinit(&call->inputs[i]);
     qd_free(call->inputs);
     qd_free(call->outputs.items);
     json_decref(call->id);
-    *call = (qd_call){0};
+    *call = (qd_v2_call){0};
 }

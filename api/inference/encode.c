@@ -5,7 +5,7 @@
 #include "api/inference/datatype.h"
 #include "base/json.h"
 
-bool qd_call_wants_binary(const qd_call *call)
+bool qd_v2_call_wants_binary(const qd_v2_call *call)
 {
     for (size_t i = 0; i < call->outputs.count; i++)
         if (call->outputs.items[i].binary)
@@ -36,8 +36,8 @@ static void write_output(qd_bytes *response, const char *name, const qd_tensor *
     qd_bytes_append_text(response, "}");
 }
 
-size_t qd_call_write_response(const qd_call *call, const char *model_name, int64_t version, const qd_tensor *outputs,
-                              qd_bytes *response)
+size_t qd_v2_call_write_response(const qd_v2_call *call, const char *model_name, int64_t version,
+                                 const qd_tensor *outputs, qd_bytes *response)
 {
     const qd_wanted_output *wanted = call->outputs.items;
     write_member(response, "{\"model_name\":", json_string(model_name));

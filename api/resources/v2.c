@@ -105,7 +105,7 @@ static qd_status reply_ready(qd_request *request, const target *served, qd_error
 
 /* Inference */
 
-static qd_status split_body(const qd_request *request, qd_call_body *body, qd_error *err)
+static qd_status split_body(const qd_request *request, qd_v2_call_body *body, qd_error *err)
 {
     const qd_bytes *content = &request->body.content;
     const char *header = qd_request_header(request, JSON_LENGTH_HEADER);
@@ -116,22 +116,22 @@ static qd_status split_body(const qd_request *request, qd_call_body *body, qd_er
     if (header && json_bytes == 0)
         return qd_fail(err, QD_UNSUPPORTED, "a bare tensor (%s: 0) is not supported: put JSON before it",
                        JSON_LENGTH_HEADER);
-    *body = (qd_call_body){.data = content->items, .bytes = content->count, .json_bytes = (size_t)json_bytes};
+    *body = (qd_v2_call_body){.data = content->items, .bytes = content->count, .json_bytes = (size_t)json_bytes};
     return QD_OK;
 }
 
-static qd_status reply_outputs(qd_request *request, const target *served, const qd_call *call, const qd_tensor *outputs,
-                               qd_error *err)
+static qd_status reply_outputs(qd_request *request, const target *served, const qd_v2_call *call,
+                               const qd_tensor *outputs, qd_error *err)
 {
     qd_bytes response = {0};
-    size_t json_bytes = qd_call_write_response(call, served->name, served->version, outputs, &response);
-    if (!qd_call_wants_binary(call))
+    size_t json_bytes = qd_v2_call_write_response(call, served->name, served->version, outputs, &response);
+    if (!qd_v2_call_wants_binary(call))
         return qd_reply_bytes(request, MHD_HTTP_OK, QD_JSON_TYPE, &response, err);
     QD_TRY(qd_reply_bytes(request, MHD_HTTP_OK, QD_BINARY_TYPE, &response, err));
     return qd_reply_header(request, JSON_LENGTH_HEADER, err, "%zu", json_bytes);
 }
 
-static qd_status run_call(qd_request *request, const target *served, const qd_call *call, qd_error *err)
+static qd_status run_call(qd_request *request, const target *served, const qd_v2_call *call, qd_error *err)
 {
     qd_session *session;
     QD_TRY(qd_loaded_model_take_session(served->model, &session, err));
@@ -145,13 +145,13 @@ static qd_status run_call(qd_request *request, const target *served, const qd_ca
 
 static qd_status reply_inference(qd_request *request, const target *served, qd_error *err)
 {
-    qd_call_body body;
+    qd_v2_call_body body;
     QD_TRY(split_body(request, &body, err));
-    qd_call call;
-    qd_status status = qd_call_init(&call, qd_loaded_model_graph(served->model), body, err);
+    qd_v2_call call;
+    qd_status status = qd_v2_call_init(&call, qd_loaded_model_graph(served->model), body, err);
     if (status == QD_OK)
         status = run_call(request, served, &call, err);
-    qd_call_deinit(&call);
+    qd_v2_call_deinit(&call);
     return status;
 }
 
