@@ -158,6 +158,7 @@ qd_status qd_quantize_post(qd_request *request, qd_error *err)
     qd_status status = submit(request, order, &job, err);
     json_decref(order);
     QD_TRY(status);
+    qd_body_deinit(&request->body); /* Its files are not to be held through a long wait. */
 
     const qd_id id = job.id;
     if (wait_seconds > 0) {

@@ -3,12 +3,15 @@
 #include <ftw.h>
 #include <stdio.h>
 
+#include "base/file.h"
+
 qd_status qd_local_path_join(qd_local_path *path, const char *folder, const char *name, qd_error *err)
 {
-    if (snprintf(path->text, sizeof path->text, "%s/%s", folder, name) < (int)sizeof path->text)
-        return QD_OK;
-    path->text[0] = '\0';
-    return qd_fail(err, QD_IO_ERROR, "the path %.80s... is too long", folder);
+    qd_status status = qd_path_format(path->text, err, "%s/%s", folder, name);
+    /* Cut short, it could be the path of something that must not be removed. */
+    if (status != QD_OK)
+        path->text[0] = '\0';
+    return status;
 }
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *walk)
