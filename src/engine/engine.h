@@ -20,6 +20,7 @@ bool qd_engine_supports(const qd_node *node);
 
 typedef struct qd_compile_options {
     bool no_fusion; /* Runs each node as it is written: slower, and the reference for the fusions. */
+    bool has_taps;  /* The graph was built here, not read from a file, and may use internal operators. */
 } qd_compile_options;
 
 /* The program does not depend on `graph` afterwards. `options` may be NULL. */

@@ -1,0 +1,24 @@
+core_deps += dependency('openblas')
+core_sources += files(
+  'isa.c',
+  'qgemm/output_stage.c',
+  'qgemm/pairing.c',
+  'qgemm/qgemm.c',
+  'qgemm/weights.c',
+  'scalar/codes.c',
+  'scalar/floats.c',
+  'scalar/tiles.c',
+  'sgemm.c',
+  'window.c',
+)
+
+# An instruction set's flags go on its own library alone, so that the rest runs on any CPU.
+if host_machine.cpu_family() == 'x86_64'
+  avx2 = static_library(
+    'avx2',
+    files('avx2/codes.c', 'avx2/floats.c', 'avx2/tiles.c'),
+    c_args: ['-mavx2', '-mfma'],
+    include_directories: includes,
+  )
+  core_deps += declare_dependency(link_with: avx2)
+endif

@@ -20,6 +20,7 @@ typedef struct qd_call {
     size_t scratch_bytes; /* `infer` may ask for this much... */
     void *scratch;        /* ...and `run` finds it here: uninitialised, and aligned to QD_ALIGNMENT. */
     qd_threads *threads;  /* The same in `infer` and `run`; may be NULL. */
+    bool is_view;         /* `infer` may set this where, for these shapes, the operator does as QD_OP_VIEW says. */
 } qd_call;
 
 typedef enum qd_op_flags {
@@ -31,10 +32,8 @@ typedef enum qd_op_flags {
     QD_OP_ELEMENTWISE = 1 << 2,
     /* Output 0 holds only elements of input 0, so the operator can work on quantized values under the same scale. */
     QD_OP_KEEPS_SCALE = 1 << 3,
-    /* Takes input 0, and gives output 0, with channels on the last axis. The compiler adds the layout changes. */
-    QD_OP_CHANNELS_LAST = 1 << 4,
     /* Never run ahead of time, even if all its inputs are known. */
-    QD_OP_HAS_EFFECTS = 1 << 5,
+    QD_OP_HAS_EFFECTS = 1 << 4,
 } qd_op_flags;
 
 /* How many inputs or outputs a node may have. The first `least` may not be omitted. */
@@ -55,6 +54,9 @@ struct qd_op {
     const char *attributes;
     unsigned flags;
     unsigned shape_inputs; /* The QD_SLOTs of inputs whose elements `infer` reads. */
+    /* The QD_SLOTs of inputs that it takes with axis 1 moved last. If there are any, it gives output 0 that way too.
+     * The compiler adds the layout changes. */
+    unsigned channels_last;
     size_t params_bytes;
     const void *variant; /* Tells apart the members of a family that share their functions. */
 

@@ -1,0 +1,14 @@
+core_sources += files(
+  'activation.c',
+  'conv.c',
+  'conv_shape.c',
+  'gelu.c',
+  'layout.c',
+  'matmul.c',
+  'matmul_shape.c',
+  'normalize.c',
+  'pool.c',
+  'softmax.c',
+  'tap.c',
+  'window_shape.c',
+)

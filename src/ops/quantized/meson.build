@@ -1,0 +1,8 @@
+core_sources += files(
+  'add_codes.c',
+  'dynamic_quantize.c',
+  'integer_conv.c',
+  'integer_matmul.c',
+  'integer_product.c',
+  'quantize.c',
+)

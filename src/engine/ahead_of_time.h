@@ -1,0 +1,23 @@
+/* What can be worked out about a graph before it has inputs. The compiler and the quantizer both use these.
+ * They take a graph at any opset that has passed qd_engine_check, and leave its opset alone. */
+#ifndef QD_ENGINE_AHEAD_OF_TIME_H
+#define QD_ENGINE_AHEAD_OF_TIME_H
+
+#include "graph/graph.h"
+
+/* Sets the `dtype` and `rank` of computed values, by inferring shapes with a trial size for each free dimension.
+ * Where that fails, or depends on data, they stay unknown. It fails if it meets a type that an operator lacks. */
+qd_status qd_annotate(qd_graph *graph, qd_error *err);
+
+typedef enum qd_folding {
+    QD_FOLD_KEEPING_CODES, /* Leaves DequantizeLinear, so that quantized weights stay small. */
+    QD_FOLD_ALL,
+} qd_folding;
+
+/* Replaces nodes whose inputs are all constants by their results, unless those would be much larger. */
+qd_status qd_fold_constants(qd_graph *graph, qd_folding folding, qd_error *err);
+
+/* Removes nodes that change nothing. It does more once the graph is annotated. */
+void qd_simplify(qd_graph *graph);
+
+#endif

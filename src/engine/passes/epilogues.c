@@ -1,0 +1,140 @@
+#include <string.h>
+
+#include "engine/passes/passes.h"
+#include "engine/passes/qdq.h"
+#include "graph/attr.h"
+#include "ops/quantized/integer_product.h"
+
+/* A kind of product, and what it becomes once it has an epilogue. */
+typedef struct product_kind {
+    const char *op;
+    const char *fused_op;
+    size_t weights_slot;
+    size_t bias_slot;
+    bool is_matmul; /* If so, a vector broadcasts along its columns. */
+    bool is_integer;
+} product_kind;
+
+static const product_kind kinds[] = {
+    {"MatMul", "quantd:FusedMatMul", 1, 2, true, false},
+    {"Conv", "quantd:FusedConv", 1, 2, false, false},
+    {"quantd:IntegerMatMul", "quantd:IntegerMatMul", QD_B, QD_BIAS, true, true},
+    {"quantd:IntegerConv", "quantd:IntegerConv", QD_B, QD_BIAS, false, true},
+};
+
+static const product_kind *kind_of(const qd_node *node)
+{
+    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++)
+        if (qd_node_is(node, kinds[i].op))
+            return &kinds[i];
+    return NULL;
+}
+
+static bool has_one_for_each_column(const qd_node *product, const product_kind *kind, const qd_value *value)
+{
+    const qd_tensor *weights = qd_value_constant(product->inputs[kind->weights_slot]);
+    const qd_tensor *vector = qd_value_constant(value);
+    return kind->is_matmul && weights && weights->shape.rank == 2 && vector && vector->dtype == QD_F32 &&
+           qd_shape_equal(&vector->shape, &QD_SHAPE(weights->shape.dims[1]));
+}
+
+/* Each of these takes the follower's work into the product, if it can. */
+typedef bool absorber(qd_node *product, const product_kind *kind, const qd_node *follower);
+
+static bool absorb_bias(qd_node *product, const product_kind *kind, const qd_node *follower)
+{
+    if (!qd_node_is(follower, "Add"))
+        return false;
+    qd_value *bias = follower->inputs[follower->inputs[0] == product->outputs[0]];
+    if (!has_one_for_each_column(product, kind, bias))
+        return false;
+    qd_node_set_input(product, kind->bias_slot, bias);
+    return true;
+}
+
+static bool absorb_activation(qd_node *product, const product_kind *kind, const qd_node *follower)
+{
+    (void)kind;
+    qd_range bounds;
+    if (qd_constant_clamp(follower, &bounds))
+        qd_activation_set(product, (qd_activation){bounds.low, bounds.high, false});
+    else if (qd_node_is(follower, "Gelu") && strcmp(qd_attr_string(follower, "approximate", "none"), "none") == 0)
+        qd_activation_set(product, (qd_activation){-INFINITY, INFINITY, true});
+    else
+        return false;
+    return true;
+}
+
+static bool absorb_quantization(qd_node *product, const product_kind *kind, const qd_node *follower)
+{
+    qd_coding coding;
+    if (!kind->is_integer || !qd_node_input(follower, 2))
+        return false;
+    if (qd_node_is(follower, "quantd:ScaledQuantize") && has_one_for_each_column(product, kind, follower->inputs[3]))
+        qd_node_set_input(product, QD_GAINS, follower->inputs[3]);
+    else if (!qd_constant_coding(follower, "QuantizeLinear", &coding))
+        return false;
+    qd_node_set_input(product, QD_Y_SCALE, follower->inputs[1]);
+    qd_node_set_input(product, QD_Y_ZERO_POINT, follower->inputs[2]);
+    return true;
+}
+
+static void absorb_followers(qd_node *product, const product_kind *kind)
+{
+    /* In the order of the output stage. */
+    static absorber *const absorbers[] = {absorb_bias, absorb_activation, absorb_quantization};
+    for (size_t i = 0; i < sizeof absorbers / sizeof absorbers[0]; i++) {
+        qd_value *output = product->outputs[0];
+        qd_node *follower = qd_sole_element_reader(output);
+        if (!follower || !absorbers[i](product, kind, follower))
+            continue;
+        qd_value *result = follower->outputs[0];
+        qd_node_remove(follower);
+        qd_node_set_output(product, 0, result);
+        qd_value_redirect(output, result); /* Those that only wanted its shape. */
+        product->op = kind->fused_op;
+    }
+}
+
+void qd_absorb_epilogues(qd_graph *graph)
+{
+    /* Not QD_EACH_NODE: the next node is the likeliest to be removed. */
+    for (qd_node *node = graph->first; node; node = node->next) {
+        const product_kind *kind = kind_of(node);
+        if (kind)
+            absorb_followers(node, kind);
+    }
+}
+
+static bool can_take_residual(const qd_value *operand)
+{
+    const product_kind *kind = kind_of(operand->producer);
+    return kind && qd_node_input(operand->producer, QD_Y_SCALE) && qd_value_sole_reader(operand);
+}
+
+/* Whether the two have one shape is not known until a run, so the sum stays, and steps aside if they do. */
+static void offer_residual(qd_node *sum)
+{
+    qd_coded_sum codings = qd_coded_sum_get(sum);
+    bool swaps = can_take_residual(sum->inputs[1]);
+    qd_value *own = sum->inputs[swaps];
+    qd_value *residual = sum->inputs[!swaps];
+    if (!can_take_residual(own))
+        return;
+    if (swaps)
+        codings = (qd_coded_sum){codings.b, codings.a, codings.sum};
+
+    qd_node_set_input(sum, 0, own);
+    qd_node_set_input(sum, 1, residual);
+    qd_coded_sum_set(sum, &codings);
+    qd_attr_set_int(sum, "offered", 1);
+    qd_node_set_input(own->producer, QD_RESIDUAL, residual);
+    qd_coded_sum_set(own->producer, &codings);
+}
+
+void qd_offer_residuals(qd_graph *graph)
+{
+    QD_EACH_NODE(node, graph)
+        if (qd_node_is(node, "quantd:AddCodes") && !graph->arena.failed)
+            offer_residual(node);
+}

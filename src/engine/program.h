@@ -1,0 +1,25 @@
+/* The inside of a program, for the engine's own files. */
+#ifndef QD_ENGINE_PROGRAM_H
+#define QD_ENGINE_PROGRAM_H
+
+#include "engine/engine.h"
+#include "ops/op.h"
+
+typedef struct qd_step {
+    const qd_node *node;
+    const qd_op *op;
+    void *state;
+} qd_step;
+
+struct qd_program {
+    qd_graph *graph;
+    QD_LIST(qd_step) steps;
+};
+
+/* A program that runs `graph` as it stands, with nothing prepared. It takes over the graph, even on failure. */
+qd_status qd_program_wrap(qd_graph *graph, qd_program **program, qd_error *err);
+
+/* A pruned copy at the newest opset, whose every node has passed its operator's checks. */
+qd_status qd_checked_copy(const qd_graph *graph, bool allows_internal, qd_graph **copy, qd_error *err);
+
+#endif

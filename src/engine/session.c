@@ -1,0 +1,189 @@
+/* Running a program: finding or making the binding for the inputs' shapes, and walking its steps. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "engine/binding.h"
+#include "engine/call.h"
+
+enum {
+    MOST_BINDINGS = 16
+};
+
+typedef struct block {
+    uint8_t *data;
+    size_t bytes;
+} block;
+
+struct qd_session {
+    const qd_program *program;
+    qd_threads *threads;
+    qd_binding *bindings[MOST_BINDINGS]; /* The one used last comes first. They share the two blocks. */
+    block memory;
+    block scratch;
+    qd_step_observer *observer;
+    void *observer_context;
+    qd_tensor outputs[];
+};
+
+qd_status qd_session_create(const qd_program *program, qd_threads *threads, qd_session **session, qd_error *err)
+{
+    qd_session *created = qd_alloc_zeroed(sizeof *created + program->graph->outputs.count * sizeof(qd_tensor), 1);
+    if (!created)
+        return qd_fail_memory(err);
+    created->program = program;
+    created->threads = threads;
+    *session = created;
+    return QD_OK;
+}
+
+void qd_session_destroy(qd_session *session)
+{
+    if (!session)
+        return;
+    for (size_t i = 0; i < MOST_BINDINGS; i++)
+        qd_binding_destroy(session->bindings[i]);
+    qd_free(session->memory.data);
+    qd_free(session->scratch.data);
+    qd_free(session);
+}
+
+void qd_session_observe(qd_session *session, qd_step_observer *observer, void *context)
+{
+    session->observer = observer;
+    session->observer_context = context;
+}
+
+static bool fits_shape(const qd_shape *declared, const qd_shape *given)
+{
+    if (declared->rank != given->rank)
+        return false;
+    for (int axis = 0; axis < given->rank; axis++)
+        if (declared->dims[axis] >= 0 && declared->dims[axis] != given->dims[axis])
+            return false;
+    return true;
+}
+
+static qd_status check_input(const qd_port *port, const qd_tensor *input, qd_error *err)
+{
+    const char *name = port->value->name;
+    if (input->dtype != port->dtype)
+        return qd_fail(err, QD_INVALID_DATA, "input '%s' must be %s, not %s", name, qd_dtype_name(port->dtype),
+                       qd_dtype_name(input->dtype));
+    if (port->has_shape && !fits_shape(&port->shape, &input->shape))
+        return qd_fail(err, QD_INVALID_DATA, "input '%s' has shape %s, and the model takes %s (-1 is any size)", name,
+                       qd_shape_format(&input->shape).text, qd_shape_format(&port->shape).text);
+    QD_TRY_IN(qd_shape_check(&input->shape, QD_INVALID_DATA, err), err, "input '%s'", name);
+    return QD_OK;
+}
+
+static bool is_bound_to(const qd_binding *binding, const qd_graph *graph, const qd_tensor *inputs)
+{
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        if (!qd_shape_equal(&binding->tensors[graph->inputs.items[i].value->id].shape, &inputs[i].shape))
+            return false;
+    return true;
+}
+
+/* Leaves the binding for these shapes at the front of the cache. */
+static qd_status bind(qd_session *session, const qd_tensor *inputs, qd_error *err)
+{
+    qd_binding **cache = session->bindings;
+    size_t at = 0;
+    while (at < MOST_BINDINGS - 1 && cache[at] && !is_bound_to(cache[at], session->program->graph, inputs))
+        at++;
+
+    qd_binding *binding = cache[at];
+    if (!binding || !is_bound_to(binding, session->program->graph, inputs)) {
+        QD_TRY(qd_binding_create(session->program, inputs, session->threads, &binding, err));
+        qd_binding_destroy(cache[at]);
+    }
+    memmove(cache + 1, cache, at * sizeof *cache);
+    cache[0] = binding;
+    return QD_OK;
+}
+
+static qd_status reserve(block *room, size_t bytes, qd_error *err)
+{
+    if (room->data && bytes <= room->bytes)
+        return QD_OK;
+    qd_free(room->data);
+    *room = (block){qd_alloc(bytes, 1), bytes};
+    if (!room->data)
+        return qd_fail(err, QD_OUT_OF_MEMORY, "out of memory: a run on inputs of this size needs %zu bytes", bytes);
+    return QD_OK;
+}
+
+static qd_status run_step(const qd_session *session, const qd_binding *binding, qd_bound_step *step, qd_error *err)
+{
+    qd_call *call = &step->call;
+    if (step->is_late) {
+        QD_TRY(qd_call_infer(call, err));
+        return qd_call_run_alone(call, err);
+    }
+    if (call->is_view) {
+        call->outputs[0]->data = call->inputs[0]->data;
+        return QD_OK;
+    }
+    for (size_t slot = 0; slot < call->node->output_count; slot++)
+        if (call->outputs[slot])
+            call->outputs[slot]->data = session->memory.data + binding->offsets[call->node->outputs[slot]->id];
+    call->scratch = session->scratch.data;
+    return qd_call_run(call, err);
+}
+
+static void release_late_inputs(qd_binding *binding, size_t step)
+{
+    const qd_node *node = binding->steps[step].call.node;
+    for (size_t slot = 0; slot < node->input_count; slot++) {
+        const qd_value *input = node->inputs[slot];
+        if (input && binding->knowledge[input->id] == QD_KNOWS_NOTHING && binding->last_steps[input->id] == step)
+            qd_tensor_deinit(&binding->tensors[input->id]);
+    }
+}
+
+/* Whatever the last run allocated for itself: its outputs and, if it failed, more. */
+static void release_late_tensors(qd_binding *binding)
+{
+    for (size_t id = 0; binding && id < binding->tensor_count; id++)
+        if (binding->knowledge[id] == QD_KNOWS_NOTHING && binding->tensors[id].buffer)
+            qd_tensor_deinit(&binding->tensors[id]);
+}
+
+static qd_status run_steps(const qd_session *session, qd_binding *binding, qd_error *err)
+{
+    for (size_t i = 0; i < binding->step_count; i++) {
+        qd_bound_step *step = &binding->steps[i];
+        double started_ms = session->observer ? qd_clock_ms() : 0;
+        QD_TRY(run_step(session, binding, step, err));
+        if (session->observer) {
+            qd_step_event event = {step->call.node, step->call.inputs, step->call.outputs, qd_clock_ms() - started_ms};
+            session->observer(session->observer_context, &event);
+        }
+        if (step->is_late)
+            release_late_inputs(binding, i);
+    }
+    return QD_OK;
+}
+
+qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_tensor **outputs, qd_error *err)
+{
+    const qd_graph *graph = session->program->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        QD_TRY(check_input(&graph->inputs.items[i], &inputs[i], err));
+    release_late_tensors(session->bindings[0]);
+    QD_TRY(bind(session, inputs, err));
+
+    qd_binding *binding = session->bindings[0];
+    QD_TRY(reserve(&session->memory, binding->memory_bytes, err));
+    QD_TRY(reserve(&session->scratch, binding->scratch_bytes, err));
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        binding->tensors[graph->inputs.items[i].value->id].data = inputs[i].data;
+    QD_TRY(run_steps(session, binding, err));
+
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        session->outputs[i] = binding->tensors[graph->outputs.items[i].value->id];
+        session->outputs[i].buffer = NULL;
+    }
+    *outputs = session->outputs;
+    return QD_OK;
+}

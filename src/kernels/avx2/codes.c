@@ -1,0 +1,139 @@
+/* The AVX2 kernels that make and read 8-bit codes, sixteen at a time. They use no fused multiply-add, to round exactly
+ * as the scalar ones do. */
+#include "kernels/avx2/vector.h"
+#include "kernels/tiers.h"
+
+typedef struct floats16 {
+    __m256 low;
+    __m256 high;
+} floats16;
+
+/* A qd_coding, spread over vectors. */
+typedef struct coder {
+    __m256 most_steps;
+    __m256i zero_point;
+    __m128i lowest;
+    __m128i flip;
+} coder;
+
+QD_INLINE coder coder_of(const qd_coding *coding)
+{
+    return (coder){
+        .most_steps = _mm256_set1_ps((float)(coding->high - coding->zero_point)),
+        .zero_point = _mm256_set1_epi16((short)coding->zero_point),
+        .lowest = _mm_set1_epi8((char)coding->low),
+        .flip = _mm_set1_epi8((char)coding->flip),
+    };
+}
+
+/* Only the top is clamped in float: NaN and huge negatives convert to INT32_MIN, and saturate to the lowest code. */
+QD_INLINE __m128i encode_steps(const coder *code, __m256 low, __m256 high)
+{
+    __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(_mm256_min_ps(code->most_steps, low)),
+                                       _mm256_cvtps_epi32(_mm256_min_ps(code->most_steps, high)));
+    words = _mm256_adds_epi16(words, code->zero_point);
+    __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    bytes = _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0));
+    return _mm_xor_si128(_mm_max_epu8(bytes, code->lowest), code->flip);
+}
+
+QD_INLINE floats16 decode_scaled(const qd_coding *coding, __m128i bytes, __m256 scale)
+{
+    __m256i zero_point = _mm256_set1_epi32(coding->zero_point);
+    bytes = _mm_xor_si128(bytes, _mm_set1_epi8((char)coding->flip));
+    __m256i low = _mm256_sub_epi32(_mm256_cvtepu8_epi32(bytes), zero_point);
+    __m256i high = _mm256_sub_epi32(_mm256_cvtepu8_epi32(_mm_unpackhi_epi64(bytes, bytes)), zero_point);
+    return (floats16){_mm256_mul_ps(_mm256_cvtepi32_ps(low), scale), _mm256_mul_ps(_mm256_cvtepi32_ps(high), scale)};
+}
+
+QD_INLINE __m256 elements(const qd_sum_block *block, const int32_t *row_sums, size_t column)
+{
+    __m256i sums = _mm256_add_epi32(_mm256_load_si256((const __m256i *)(row_sums + column)),
+                                    _mm256_load_si256((const __m256i *)(block->offsets + column)));
+    __m256 scaled = _mm256_mul_ps(_mm256_cvtepi32_ps(sums), _mm256_load_ps(block->scales + column));
+    return _mm256_add_ps(scaled, _mm256_load_ps(block->shifts + column));
+}
+
+static void requantize(const qd_sum_block *block, const qd_coding *coding, uint8_t *codes, size_t stride)
+{
+    coder code = coder_of(coding);
+    size_t columns = block->columns;
+    const int32_t *sums = block->sums;
+    for (size_t row = 0, rows = block->rows; row < rows; row++, sums += QD_BLOCK_COLUMNS) {
+        for (size_t column = 0; column < columns; column += 16) {
+            __m128i bytes = encode_steps(&code, elements(block, sums, column), elements(block, sums, column + 8));
+            store_bytes(codes + row * stride + column, columns - column, bytes);
+        }
+    }
+}
+
+static void rescale(const qd_sum_block *block, const qd_float_block *destination)
+{
+    qd_float_block out = *destination;
+    __m256 low = _mm256_set1_ps(out.low);
+    __m256 high = _mm256_set1_ps(out.high);
+    size_t columns = block->columns;
+    const int32_t *sums = block->sums;
+    for (size_t row = 0, rows = block->rows; row < rows; row++, sums += QD_BLOCK_COLUMNS) {
+        for (size_t column = 0; column < columns; column += 8) {
+            size_t at = row * out.stride + column;
+            __m256 values = elements(block, sums, column);
+            store_floats(out.data + at, columns - column, _mm256_min_ps(high, _mm256_max_ps(low, values)));
+        }
+    }
+}
+
+QD_INLINE __m256 load_steps(const float *values, const float *gains, size_t at, size_t count, __m256 scale)
+{
+    if (at >= count)
+        return _mm256_setzero_ps();
+    __m256 loaded = load_floats(values + at, count - at);
+    return _mm256_div_ps(gains ? _mm256_mul_ps(loaded, load_floats(gains + at, count - at)) : loaded, scale);
+}
+
+static void quantize(const float *values, const float *gains, size_t count, const qd_coding *coding, uint8_t *codes)
+{
+    coder code = coder_of(coding);
+    __m256 scale = _mm256_set1_ps(coding->scale);
+    for (size_t i = 0; i < count; i += 16) {
+        __m256 low = load_steps(values, gains, i, count, scale);
+        __m256 high = load_steps(values, gains, i + 8, count, scale);
+        store_bytes(codes + i, count - i, encode_steps(&code, low, high));
+    }
+}
+
+static void dequantize(const uint8_t *codes, size_t count, const qd_coding *coding, float *values)
+{
+    qd_coding from = *coding;
+    __m256 scale = _mm256_set1_ps(from.scale);
+    for (size_t i = 0; i < count; i += 16) {
+        floats16 decoded = decode_scaled(&from, load_bytes(codes + i, count - i), scale);
+        store_floats(values + i, count - i, decoded.low);
+        if (i + 8 < count)
+            store_floats(values + i + 8, count - i - 8, decoded.high);
+    }
+}
+
+static void add_codes(const uint8_t *a, const uint8_t *b, size_t count, const qd_coded_sum *codings, uint8_t *sums)
+{
+    qd_coding a_coding = codings->a;
+    qd_coding b_coding = codings->b;
+    coder code = coder_of(&codings->sum);
+    __m256 a_ratio = _mm256_set1_ps(a_coding.scale / codings->sum.scale);
+    __m256 b_ratio = _mm256_set1_ps(b_coding.scale / codings->sum.scale);
+    for (size_t i = 0; i < count; i += 16) {
+        floats16 x = decode_scaled(&a_coding, load_bytes(a + i, count - i), a_ratio);
+        floats16 y = decode_scaled(&b_coding, load_bytes(b + i, count - i), b_ratio);
+        __m128i bytes = encode_steps(&code, _mm256_add_ps(x.low, y.low), _mm256_add_ps(x.high, y.high));
+        store_bytes(sums + i, count - i, bytes);
+    }
+}
+
+void qd_install_avx2_codes(qd_kernels *kernels)
+{
+    kernels->requantize = requantize;
+    kernels->rescale = rescale;
+    kernels->quantize = quantize;
+    kernels->dequantize = dequantize;
+    kernels->add_codes = add_codes;
+}

@@ -1,0 +1,178 @@
+/* QGEMM's tile kernels for AVX2: 5 rows by 16 columns. That takes ten registers for sums, two for B, one for A, one for
+ * a product and one for the constant 1, and leaves one for shuffling. A sixth row would spill.
+ *
+ * Each kernel is one inlined template, whose `rows` and `format` are constants wherever it is expanded. */
+#include "kernels/avx2/vector.h"
+#include "kernels/tiers.h"
+
+enum {
+    TILE_ROWS = 5,
+    STEPS_PER_SHUFFLE = QD_SHUFFLE_BYTES / QD_STEP_BYTES,
+    /* B usually comes from memory, and only a panel's first tile waits for it. */
+    PREFETCH_BYTES = 24 * QD_PANEL_STEP_BYTES,
+};
+
+typedef enum format {
+    WORDS,
+    BYTES,
+    SHUFFLED_BYTES,
+} format;
+
+typedef struct tile {
+    __m256i sums[TILE_ROWS][2];
+} tile;
+
+QD_INLINE __m256i dot(format kind, __m256i a, __m256i b)
+{
+    if (kind == WORDS)
+        return _mm256_madd_epi16(a, b);
+    return _mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1));
+}
+
+QD_INLINE void step(format kind, size_t rows, tile *t, const uint8_t *a, size_t a_stride, const uint8_t *panel)
+{
+    __m256i left = _mm256_load_si256((const __m256i *)panel);
+    __m256i right = _mm256_load_si256((const __m256i *)panel + 1);
+    if (kind != WORDS)
+        __builtin_prefetch(panel + PREFETCH_BYTES);
+    QD_UNROLLED
+    for (size_t row = 0; row < rows; row++) {
+        int32_t values;
+        memcpy(&values, a + row * a_stride, sizeof values);
+        __m256i spread = _mm256_set1_epi32(values);
+        t->sums[row][0] = _mm256_add_epi32(t->sums[row][0], dot(kind, spread, left));
+        t->sums[row][1] = _mm256_add_epi32(t->sums[row][1], dot(kind, spread, right));
+        /* Stops the compiler from reordering the additions of several steps, which runs it out of registers. */
+        __asm__("" : "+x"(t->sums[row][0]), "+x"(t->sums[row][1]));
+    }
+}
+
+QD_INLINE void accumulate(format kind, size_t rows, tile *t, const uint8_t *a, const qd_panel_product *product)
+{
+    const uint8_t *panel = product->panel;
+    size_t stride = product->a_stride_bytes;
+#pragma GCC unroll 2
+    for (size_t i = 0; i < product->steps; i++)
+        step(kind, rows, t, a + i * QD_STEP_BYTES, stride, panel + i * QD_PANEL_STEP_BYTES);
+}
+
+QD_INLINE void shuffle_rows(size_t rows, const uint8_t *a, size_t stride, const qd_shuffle *shuffle, __m256i *shuffled)
+{
+    __m256i order = _mm256_loadu_si256((const __m256i *)shuffle->order);
+    a += shuffle->first_k;
+    QD_UNROLLED
+    for (size_t row = 0; row < rows; row++)
+        shuffled[row] = _mm256_shuffle_epi8(_mm256_loadu_si256((const __m256i *)(a + row * stride)), order);
+}
+
+/* Rows are shuffled one round before they are used, so that nothing waits for the trip through memory. */
+QD_INLINE void accumulate_shuffled(size_t rows, tile *t, const uint8_t *a, const qd_panel_product *product)
+{
+    __m256i shuffled[2][TILE_ROWS];
+    const uint8_t *panel = product->panel;
+    size_t rounds = product->steps / STEPS_PER_SHUFFLE;
+    shuffle_rows(rows, a, product->a_stride_bytes, product->shuffles, shuffled[0]);
+    for (size_t round = 0; round < rounds; round++) {
+        if (round + 1 < rounds)
+            shuffle_rows(rows, a, product->a_stride_bytes, &product->shuffles[round + 1], shuffled[(round + 1) % 2]);
+        const uint8_t *current = (const uint8_t *)shuffled[round % 2];
+        QD_UNROLLED
+        for (size_t i = 0; i < STEPS_PER_SHUFFLE; i++, panel += QD_PANEL_STEP_BYTES)
+            step(BYTES, rows, t, current + i * QD_STEP_BYTES, QD_SHUFFLE_BYTES, panel);
+    }
+}
+
+QD_INLINE void multiply_tile(format kind, size_t rows, size_t first_row, const qd_panel_product *product)
+{
+    tile t;
+    QD_UNROLLED
+    for (size_t row = 0; row < rows; row++)
+        t.sums[row][0] = t.sums[row][1] = _mm256_setzero_si256();
+
+    const uint8_t *a = product->a + first_row * product->a_stride_bytes;
+    if (kind == SHUFFLED_BYTES)
+        accumulate_shuffled(rows, &t, a, product);
+    else
+        accumulate(kind, rows, &t, a, product);
+
+    int32_t *sums = product->sums + first_row * QD_BLOCK_COLUMNS;
+    QD_UNROLLED
+    for (size_t row = 0; row < rows; row++) {
+        _mm256_store_si256((__m256i *)(sums + row * QD_BLOCK_COLUMNS), t.sums[row][0]);
+        _mm256_store_si256((__m256i *)(sums + row * QD_BLOCK_COLUMNS) + 1, t.sums[row][1]);
+    }
+}
+
+QD_INLINE void multiply(format kind, const qd_panel_product *product)
+{
+    size_t row = 0;
+    for (; row + TILE_ROWS <= product->rows; row += TILE_ROWS)
+        multiply_tile(kind, TILE_ROWS, row, product);
+    QD_UNROLLED
+    for (size_t rest = 1; rest < TILE_ROWS; rest++)
+        if (product->rows - row == rest)
+            multiply_tile(kind, rest, row, product);
+}
+
+static void multiply_words(const qd_panel_product *product)
+{
+    multiply(WORDS, product);
+}
+
+static void multiply_bytes(const qd_panel_product *product)
+{
+    multiply(BYTES, product);
+}
+
+static void multiply_shuffled(const qd_panel_product *product)
+{
+    multiply(SHUFFLED_BYTES, product);
+}
+
+static void widen_row(const uint8_t *codes, size_t count, const qd_coding *coding, int16_t *words)
+{
+    __m128i flip = _mm_set1_epi8((char)coding->flip);
+    __m256i zero_point = _mm256_set1_epi16((short)coding->zero_point);
+    size_t i = 0;
+    for (; i + 16 <= count; i += 16) {
+        __m256i wide = _mm256_cvtepu8_epi16(_mm_xor_si128(load_bytes(codes + i, 16), flip));
+        _mm256_storeu_si256((__m256i *)(words + i), _mm256_sub_epi16(wide, zero_point));
+    }
+    for (; i < count; i++)
+        words[i] = (int16_t)((codes[i] ^ coding->flip) - coding->zero_point);
+}
+
+static void widen_panel(const qd_byte_panel *source, int16_t *panel)
+{
+    size_t columns = source->columns;
+    size_t stride = source->k_stride;
+    __m128i flip = _mm_set1_epi8((char)source->flip);
+    __m256i wide_zero_points = _mm256_loadu_si256((const __m256i *)source->zero_points);
+    __m128i zero_points =
+        _mm_packus_epi16(_mm256_castsi256_si128(wide_zero_points), _mm256_extracti128_si256(wide_zero_points, 1));
+    __m256i left_zeros = _mm256_cvtepu8_epi16(_mm_unpacklo_epi8(zero_points, zero_points));
+    __m256i right_zeros = _mm256_cvtepu8_epi16(_mm_unpackhi_epi8(zero_points, zero_points));
+    __m256i left_mask = first_lanes(columns);
+    __m256i right_mask = first_lanes(columns > 8 ? columns - 8 : 0);
+
+    const uint8_t *data = source->data;
+    __m256i *out = (__m256i *)panel;
+    for (size_t k = 0, count = source->k; k < count; k += 2, out += 2) {
+        __m128i even = _mm_xor_si128(load_bytes(data + k * stride, columns), flip);
+        __m128i odd = k + 1 < count ? _mm_xor_si128(load_bytes(data + (k + 1) * stride, columns), flip) : zero_points;
+        __m256i left = _mm256_sub_epi16(_mm256_cvtepu8_epi16(_mm_unpacklo_epi8(even, odd)), left_zeros);
+        __m256i right = _mm256_sub_epi16(_mm256_cvtepu8_epi16(_mm_unpackhi_epi8(even, odd)), right_zeros);
+        _mm256_store_si256(out, _mm256_and_si256(left, left_mask));
+        _mm256_store_si256(out + 1, _mm256_and_si256(right, right_mask));
+    }
+}
+
+void qd_install_avx2_tiles(qd_kernels *kernels)
+{
+    kernels->tile_rows = TILE_ROWS;
+    kernels->multiply_words = multiply_words;
+    kernels->multiply_bytes = multiply_bytes;
+    kernels->multiply_shuffled = multiply_shuffled;
+    kernels->widen_row = widen_row;
+    kernels->widen_panel = widen_panel;
+}

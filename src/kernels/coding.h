@@ -1,0 +1,72 @@
+/* How real numbers map to 8-bit codes: the one definition of rounding that every kernel must match bit for bit.
+ * Kernels work on unsigned codes only; int8 is the same thing with the top bit flipped. */
+#ifndef QD_KERNELS_CODING_H
+#define QD_KERNELS_CODING_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct qd_coding {
+    float scale;
+    int32_t zero_point; /* This and the bounds are unsigned codes. */
+    int32_t low;        /* The bounds are 0 and 255, unless a Relu or Clip has been folded in. */
+    int32_t high;
+    uint8_t flip; /* 0x80 for int8, else 0. */
+} qd_coding;
+
+static inline uint8_t qd_sign_flip(bool is_signed)
+{
+    return is_signed ? 0x80 : 0;
+}
+
+/* `zero_point` is as ONNX gives it: negative ones occur in int8. */
+static inline qd_coding qd_coding_of(float scale, int32_t zero_point, bool is_signed)
+{
+    uint8_t flip = qd_sign_flip(is_signed);
+    return (qd_coding){scale, zero_point + flip, 0, UINT8_MAX, flip};
+}
+
+/* The stored byte for a value that has been divided by the scale. Ties go to even, and NaN gives the lowest code. */
+static inline uint8_t qd_encode_steps(const qd_coding *coding, float steps)
+{
+    float low = (float)(coding->low - coding->zero_point);
+    float high = (float)(coding->high - coding->zero_point);
+    float clamped = steps > low ? (steps < high ? steps : high) : low;
+    return (uint8_t)((lrintf(clamped) + coding->zero_point) ^ coding->flip);
+}
+
+static inline uint8_t qd_encode(const qd_coding *coding, float value)
+{
+    return qd_encode_steps(coding, value / coding->scale);
+}
+
+static inline float qd_decode_steps(const qd_coding *coding, uint8_t byte)
+{
+    return (float)((byte ^ coding->flip) - coding->zero_point);
+}
+
+static inline float qd_decode(const qd_coding *coding, uint8_t byte)
+{
+    return qd_decode_steps(coding, byte) * coding->scale;
+}
+
+/* Rounding keeps order, so clamping values before it is the same as clamping codes after it. */
+static inline qd_coding qd_coding_clamped(qd_coding coding, float low, float high)
+{
+    qd_coding clamped = coding;
+    if (low > -INFINITY)
+        clamped.low = qd_encode(&coding, low) ^ coding.flip;
+    if (high < INFINITY)
+        clamped.high = qd_encode(&coding, high) ^ coding.flip;
+    return clamped;
+}
+
+/* The sum of two quantized tensors, quantized again. */
+typedef struct qd_coded_sum {
+    qd_coding a;
+    qd_coding b;
+    qd_coding sum;
+} qd_coded_sum;
+
+#endif

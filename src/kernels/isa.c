@@ -1,0 +1,110 @@
+#include "kernels/isa.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <uv.h>
+
+#include "base/numbers.h"
+#include "kernels/tiers.h"
+
+typedef struct tier {
+    const char *name;
+    bool (*is_available)(void);
+    void (*install)(qd_kernels *kernels); /* Also installs the tiers that it builds on. */
+} tier;
+
+static bool always(void)
+{
+    return true;
+}
+
+static void install_scalar(qd_kernels *kernels)
+{
+    *kernels = (qd_kernels){0};
+    qd_install_scalar_tiles(kernels);
+    qd_install_scalar_codes(kernels);
+    qd_install_scalar_floats(kernels);
+}
+
+#if defined(__x86_64__)
+static bool has_avx2(void)
+{
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}
+
+static void install_avx2(qd_kernels *kernels)
+{
+    install_scalar(kernels);
+    qd_install_avx2_tiles(kernels);
+    qd_install_avx2_codes(kernels);
+    qd_install_avx2_floats(kernels);
+}
+#endif
+
+static const tier tiers[] = {
+    {"scalar", always, install_scalar},
+#if defined(__x86_64__)
+    {"avx2", has_avx2, install_avx2},
+#endif
+};
+
+static uv_once_t first_use = UV_ONCE_INIT;
+static const tier *active_tier;
+static qd_kernels active_kernels;
+
+static void activate(const tier *chosen)
+{
+    active_tier = chosen;
+    chosen->install(&active_kernels);
+}
+
+static void activate_best(void)
+{
+    size_t best = QD_COUNT(tiers) - 1;
+    while (best > 0 && !tiers[best].is_available())
+        best--;
+    activate(&tiers[best]);
+}
+
+static qd_status refuse_unknown(const char *name, qd_error *err)
+{
+    char known[128] = "";
+    for (size_t i = 0; i < QD_COUNT(tiers); i++)
+        snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", i > 0 ? ", " : "", tiers[i].name);
+    return qd_fail(err, QD_INVALID_REQUEST, "there is no instruction set '%s'; this build has: %s", name, known);
+}
+
+qd_status qd_isa_select(const char *name, qd_error *err)
+{
+    uv_once(&first_use, activate_best);
+    if (!name || !name[0]) {
+        activate_best();
+        return QD_OK;
+    }
+    for (size_t i = 0; i < QD_COUNT(tiers); i++) {
+        if (strcmp(tiers[i].name, name) != 0)
+            continue;
+        if (!tiers[i].is_available())
+            return qd_fail(err, QD_UNSUPPORTED, "this CPU does not have the instruction set '%s'", name);
+        activate(&tiers[i]);
+        return QD_OK;
+    }
+    return refuse_unknown(name, err);
+}
+
+const qd_kernels *qd_active_kernels(void)
+{
+    uv_once(&first_use, activate_best);
+    return &active_kernels;
+}
+
+const char *qd_isa_name(void)
+{
+    uv_once(&first_use, activate_best);
+    return active_tier->name;
+}
+
+const char *qd_isa_at(size_t index)
+{
+    return index < QD_COUNT(tiers) ? tiers[index].name : NULL;
+}

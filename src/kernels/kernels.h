@@ -1,0 +1,118 @@
+/* The dispatch table of inner loops. Plain C fills it, and each instruction set overwrites what it does faster.
+ *
+ * Kernels know nothing of graphs, threads or allocation, and touch no byte outside the ranges that they are given.
+ * Those that make integers match the scalar ones bit for bit; the others to about one part in a million. */
+#ifndef QD_KERNELS_KERNELS_H
+#define QD_KERNELS_KERNELS_H
+
+#include <stddef.h>
+
+#include "kernels/coding.h"
+
+enum {
+    /* B is cut into panels of this many columns. One step along K takes 4 bytes of a row of A, and 4 bytes of each
+     * column of a panel: four 8-bit values, or two 16-bit ones. */
+    QD_PANEL_COLUMNS = 16,
+    QD_STEP_BYTES = 4,
+    QD_PANEL_STEP_BYTES = QD_PANEL_COLUMNS * QD_STEP_BYTES,
+
+    /* The widest output block, and the row stride of its sums. */
+    QD_BLOCK_COLUMNS = 64,
+
+    QD_SHUFFLE_BYTES = 32,
+    QD_SHUFFLE_LANE_BYTES = 16,
+};
+
+/* Which values of A go with the next QD_SHUFFLE_BYTES / QD_STEP_BYTES steps of a panel (see qgemm/pairing.h). */
+typedef struct qd_shuffle {
+    uint8_t order[QD_SHUFFLE_BYTES]; /* Each half permutes its own QD_SHUFFLE_LANE_BYTES bytes. */
+    uint32_t first_k;
+} qd_shuffle;
+
+/* Some rows of A times one panel of B. */
+typedef struct qd_panel_product {
+    const uint8_t *a;
+    size_t a_stride_bytes;
+    size_t rows;
+    const uint8_t *panel; /* Aligned to 64 bytes, like `sums`. */
+    size_t steps;
+    const qd_shuffle *shuffles; /* For multiply_shuffled. */
+    int32_t *sums;              /* Overwritten, modulo 2^32. */
+} qd_panel_product;
+
+/* A finished block of sums. Element (r, c) stands for (sums[r][c] + offsets[c]) * scales[c] + shifts[c].
+ * The arrays are valid up to `columns` rounded up to a whole panel. */
+typedef struct qd_sum_block {
+    _Alignas(64) int32_t offsets[QD_BLOCK_COLUMNS];
+    float scales[QD_BLOCK_COLUMNS];
+    float shifts[QD_BLOCK_COLUMNS];
+    int32_t *sums;
+    size_t rows;
+    size_t columns;
+} qd_sum_block;
+
+/* Where a block goes as floats, clamped. */
+typedef struct qd_float_block {
+    float *data;
+    size_t stride;
+    float low;
+    float high;
+} qd_float_block;
+
+/* Up to one panel of an 8-bit matrix whose columns are adjacent, to be widened. */
+typedef struct qd_byte_panel {
+    const uint8_t *data;
+    size_t k_stride;
+    size_t k;
+    size_t columns;
+    uint8_t flip;
+    int16_t zero_points[QD_PANEL_COLUMNS]; /* As unsigned codes. */
+} qd_byte_panel;
+
+typedef struct qd_layer_norm {
+    const float *gains;
+    const float *biases; /* May be NULL. */
+    size_t count;
+    float epsilon;
+} qd_layer_norm;
+
+typedef struct qd_moments {
+    float mean;
+    float inverse_deviation;
+} qd_moments;
+
+typedef struct qd_range {
+    float low;
+    float high;
+} qd_range;
+
+typedef struct qd_kernels {
+    /* The tile kernels of QGEMM. `tile_rows` is the number of rows that they like best. */
+    size_t tile_rows;
+    void (*multiply_words)(const qd_panel_product *product); /* int16 by int16. */
+    void (*multiply_bytes)(const qd_panel_product *product); /* uint8 by int8. */
+    /* Set only where multiply_bytes adds neighbouring products in 16 bits, and so is exact only on safe pairs. */
+    void (*multiply_shuffled)(const qd_panel_product *product);
+
+    /* Operands for multiply_words: codes less their zero point. A panel is padded with zeros. */
+    void (*widen_row)(const uint8_t *codes, size_t count, const qd_coding *coding, int16_t *words);
+    void (*widen_panel)(const qd_byte_panel *source, int16_t *panel);
+
+    /* Output stages. For `requantize` the block's elements are in steps of the result's scale already. */
+    void (*requantize)(const qd_sum_block *block, const qd_coding *coding, uint8_t *codes, size_t stride);
+    void (*rescale)(const qd_sum_block *block, const qd_float_block *destination);
+
+    /* Vectors. An output may be exactly one of the inputs. `gains`, unless NULL, multiply the values first. */
+    void (*quantize)(const float *values, const float *gains, size_t count, const qd_coding *coding, uint8_t *codes);
+    void (*dequantize)(const uint8_t *codes, size_t count, const qd_coding *coding, float *values);
+    void (*add_codes)(const uint8_t *a, const uint8_t *b, size_t count, const qd_coded_sum *codings, uint8_t *sums);
+    qd_range (*find_range)(const float *values, size_t count); /* Always holds 0; passes over NaN. */
+    void (*gelu)(const float *values, size_t count, float *results);
+    void (*softmax)(const float *values, size_t count, float *results);
+    qd_moments (*layer_norm)(const qd_layer_norm *norm, const float *values, float *results);
+} qd_kernels;
+
+/* The table of the tier in use (isa.h). */
+const qd_kernels *qd_active_kernels(void);
+
+#endif

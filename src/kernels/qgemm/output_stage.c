@@ -1,0 +1,123 @@
+#include "kernels/qgemm/output_stage.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+
+/* sum((a - za) b) = sum(a b) - za sum(b). Unsigned, since the terms may wrap where the result does not. */
+static void set_offsets(const qd_output_stage *stage, const qd_block_origin *origin, qd_sum_block *block)
+{
+    uint32_t *offsets = (uint32_t *)block->offsets;
+    uint32_t zero_point = (uint32_t)origin->a_coding->zero_point;
+    size_t columns = block->columns;
+    memset(offsets, 0, sizeof block->offsets);
+    if (origin->column_sums)
+        for (size_t i = 0; i < columns; i++)
+            offsets[i] -= zero_point * (uint32_t)origin->column_sums[origin->column + i];
+    if (stage->sum_bias)
+        for (size_t i = 0; i < columns; i++)
+            offsets[i] += (uint32_t)stage->sum_bias[origin->column + i];
+}
+
+/* Makes the block's elements come out in multiples of `unit`. */
+static void set_scales(const qd_output_stage *stage, const qd_block_origin *origin, float unit, qd_sum_block *block)
+{
+    float *restrict scales = block->scales;
+    float *restrict shifts = block->shifts;
+    float a_scale = origin->a_coding->scale;
+    size_t columns = block->columns;
+    float shared = a_scale * stage->b_scales[0] / unit;
+    for (size_t i = 0; i < QD_BLOCK_COLUMNS; i++) {
+        scales[i] = shared;
+        shifts[i] = 0;
+    }
+    if (stage->b_scale_step)
+        for (size_t i = 0; i < columns; i++)
+            scales[i] = a_scale * stage->b_scales[origin->column + i] / unit;
+    if (stage->bias)
+        for (size_t i = 0; i < columns; i++)
+            shifts[i] = stage->bias[origin->column + i] / unit;
+}
+
+static void store_sums(const qd_sum_block *block, uint32_t *out, size_t stride)
+{
+    for (size_t row = 0; row < block->rows; row++) {
+        const int32_t *sums = block->sums + row * QD_BLOCK_COLUMNS;
+        for (size_t i = 0; i < block->columns; i++)
+            out[row * stride + i] = (uint32_t)sums[i] + (uint32_t)block->offsets[i];
+    }
+}
+
+static void store_floats(const qd_kernels *kernels, const qd_output_stage *stage, const qd_sum_block *block, size_t at)
+{
+    qd_float_block out = {
+        .data = (float *)stage->data + at,
+        .stride = stage->stride,
+        .low = stage->activation.low,
+        .high = stage->activation.high,
+    };
+    kernels->rescale(block, &out);
+    for (size_t row = 0; stage->activation.gelu && row < block->rows; row++)
+        kernels->gelu(out.data + row * out.stride, block->columns, out.data + row * out.stride);
+}
+
+/* For what does not commute with scaling: a few rows at a time go through floats, which never leave the cache. */
+static void store_codes_via_floats(const qd_kernels *kernels, const qd_output_stage *stage, qd_sum_block *block,
+                                   const float *gains, uint8_t *codes)
+{
+    enum {
+        ROWS = 8
+    };
+    float values[ROWS * QD_BLOCK_COLUMNS];
+    qd_float_block out = {values, block->columns, stage->activation.low, stage->activation.high};
+    size_t rows = block->rows;
+    for (size_t first = 0; first < rows; first += ROWS, block->sums += (size_t)ROWS * QD_BLOCK_COLUMNS) {
+        block->rows = QD_MIN((size_t)ROWS, rows - first);
+        kernels->rescale(block, &out);
+        if (stage->activation.gelu)
+            kernels->gelu(values, block->rows * block->columns, values);
+        for (size_t row = 0; row < block->rows; row++)
+            kernels->quantize(values + row * block->columns, gains, block->columns, &stage->codings.a,
+                              codes + (first + row) * stage->stride);
+    }
+    block->rows = rows;
+}
+
+static void store_codes(const qd_kernels *kernels, const qd_output_stage *stage, const qd_block_origin *origin,
+                        qd_sum_block *block, size_t at)
+{
+    uint8_t *codes = (uint8_t *)stage->data + at;
+    if (stage->activation.gelu || stage->gains) {
+        set_scales(stage, origin, 1, block);
+        store_codes_via_floats(kernels, stage, block, stage->gains ? stage->gains + origin->column : NULL, codes);
+    } else {
+        qd_coding coding = qd_coding_clamped(stage->codings.a, stage->activation.low, stage->activation.high);
+        set_scales(stage, origin, coding.scale, block);
+        kernels->requantize(block, &coding, codes, stage->stride);
+    }
+
+    for (size_t row = 0; stage->residual && row < block->rows; row++) {
+        const uint8_t *residual = stage->residual + at + row * stage->stride;
+        uint8_t *line = codes + row * stage->stride;
+        kernels->add_codes(line, residual, block->columns, &stage->codings, line);
+    }
+}
+
+void qd_output_stage_apply(const qd_kernels *kernels, const qd_output_stage *stage, const qd_block_origin *origin,
+                           qd_sum_block *block)
+{
+    size_t at = origin->row * stage->stride + origin->column;
+    set_offsets(stage, origin, block);
+    switch (stage->kind) {
+    case QD_OUTPUT_SUMS:
+        store_sums(block, (uint32_t *)stage->data + at, stage->stride);
+        break;
+    case QD_OUTPUT_FLOATS:
+        set_scales(stage, origin, 1, block);
+        store_floats(kernels, stage, block, at);
+        break;
+    case QD_OUTPUT_CODES:
+        store_codes(kernels, stage, origin, block, at);
+        break;
+    }
+}

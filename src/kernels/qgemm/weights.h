@@ -1,0 +1,41 @@
+/* The B operand of QGEMM, and packing it into the fastest format that is proven exact for its values. */
+#ifndef QD_KERNELS_QGEMM_WEIGHTS_H
+#define QD_KERNELS_QGEMM_WEIGHTS_H
+
+#include "base/error.h"
+#include "kernels/kernels.h"
+
+/* K rows of N codes. */
+typedef struct qd_qgemm_b {
+    const uint8_t *data;
+    size_t k_stride;
+    size_t column_stride;
+    bool is_signed;
+    const uint8_t *zero_points; /* Of the same type; NULL for zeros. */
+    size_t zero_point_step;     /* 1, or 0 if all columns share one. */
+} qd_qgemm_b;
+
+typedef enum qd_weight_format {
+    QD_WEIGHTS_BYTES,    /* Symmetric weights that the byte kernel cannot saturate on. */
+    QD_WEIGHTS_SHUFFLED, /* Symmetric weights that became safe when paired differently (pairing.h). */
+    QD_WEIGHTS_WORDS,    /* Anything, widened to 16 bits with its zero points subtracted. */
+} qd_weight_format;
+
+/* Immutable, and tied to the instruction set that was in use when it was made. */
+typedef struct qd_packed_weights {
+    qd_weight_format format;
+    void (*multiply)(const qd_panel_product *product);
+    uint8_t *panels;
+    size_t *first_steps; /* Of each panel, and of the end. */
+    qd_shuffle *shuffles;
+    int32_t *column_sums; /* NULL for words. */
+} qd_packed_weights;
+
+qd_status qd_weights_pack(const qd_qgemm_b *b, size_t k, size_t n, qd_packed_weights **packed, qd_error *err);
+void qd_weights_destroy(qd_packed_weights *packed);
+
+/* Writes one panel as words, for a B that is not worth packing because it changes from run to run.
+ * Its columns must be adjacent. */
+void qd_weights_widen(const qd_kernels *kernels, const qd_qgemm_b *b, size_t k, size_t n, size_t panel, int16_t *words);
+
+#endif

@@ -1,0 +1,59 @@
+/* The reference kernels on float vectors. */
+#include "kernels/tiers.h"
+
+static qd_range find_range(const float *values, size_t count)
+{
+    qd_range range = {0, 0};
+    for (size_t i = 0; i < count; i++) {
+        range.low = values[i] < range.low ? values[i] : range.low;
+        range.high = values[i] > range.high ? values[i] : range.high;
+    }
+    return range;
+}
+
+static void gelu(const float *values, size_t count, float *results)
+{
+    for (size_t i = 0; i < count; i++)
+        results[i] = 0.5F * values[i] * erfcf(-values[i] * (float)M_SQRT1_2);
+}
+
+static void softmax(const float *values, size_t count, float *results)
+{
+    float largest = -INFINITY;
+    for (size_t i = 0; i < count; i++)
+        largest = values[i] > largest ? values[i] : largest;
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        results[i] = expf(values[i] - largest);
+        sum += results[i];
+    }
+    for (size_t i = 0; i < count; i++)
+        results[i] /= (float)sum;
+}
+
+static qd_moments layer_norm(const qd_layer_norm *norm, const float *values, float *results)
+{
+    double mean = 0;
+    for (size_t i = 0; i < norm->count; i++)
+        mean += values[i];
+    mean /= (double)norm->count;
+    double variance = 0;
+    for (size_t i = 0; i < norm->count; i++)
+        variance += (values[i] - mean) * (values[i] - mean);
+    variance /= (double)norm->count;
+
+    qd_moments moments = {(float)mean, (float)(1 / sqrt(variance + norm->epsilon))};
+    for (size_t i = 0; i < norm->count; i++) {
+        float scaled = (values[i] - moments.mean) * moments.inverse_deviation * norm->gains[i];
+        results[i] = norm->biases ? scaled + norm->biases[i] : scaled;
+    }
+    return moments;
+}
+
+void qd_install_scalar_floats(qd_kernels *kernels)
+{
+    kernels->find_range = find_range;
+    kernels->gelu = gelu;
+    kernels->softmax = softmax;
+    kernels->layer_norm = layer_norm;
+}

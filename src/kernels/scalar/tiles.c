@@ -1,0 +1,56 @@
+/* The reference tile kernels. Sums are unsigned so that they wrap, as the vector instructions do. */
+#include <string.h>
+
+#include "kernels/tiers.h"
+
+static void multiply_bytes(const qd_panel_product *product)
+{
+    for (size_t row = 0; row < product->rows; row++) {
+        const uint8_t *a = product->a + row * product->a_stride_bytes;
+        const int8_t *b = (const int8_t *)product->panel;
+        uint32_t sums[QD_PANEL_COLUMNS] = {0};
+        for (size_t step = 0; step < product->steps; step++, a += 4)
+            for (size_t column = 0; column < QD_PANEL_COLUMNS; column++, b += 4)
+                sums[column] += (uint32_t)(a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]);
+        memcpy(product->sums + row * QD_BLOCK_COLUMNS, sums, sizeof sums);
+    }
+}
+
+static void multiply_words(const qd_panel_product *product)
+{
+    for (size_t row = 0; row < product->rows; row++) {
+        const int16_t *a = (const int16_t *)(product->a + row * product->a_stride_bytes);
+        const int16_t *b = (const int16_t *)product->panel;
+        uint32_t sums[QD_PANEL_COLUMNS] = {0};
+        for (size_t step = 0; step < product->steps; step++, a += 2)
+            for (size_t column = 0; column < QD_PANEL_COLUMNS; column++, b += 2)
+                sums[column] += (uint32_t)(a[0] * b[0] + a[1] * b[1]);
+        memcpy(product->sums + row * QD_BLOCK_COLUMNS, sums, sizeof sums);
+    }
+}
+
+static void widen_row(const uint8_t *codes, size_t count, const qd_coding *coding, int16_t *words)
+{
+    for (size_t i = 0; i < count; i++)
+        words[i] = (int16_t)((codes[i] ^ coding->flip) - coding->zero_point);
+}
+
+static void widen_panel(const qd_byte_panel *source, int16_t *panel)
+{
+    memset(panel, 0, (source->k + 1) / 2 * QD_PANEL_STEP_BYTES);
+    for (size_t k = 0; k < source->k; k++) {
+        const uint8_t *codes = source->data + k * source->k_stride;
+        int16_t *step = panel + k / 2 * 2 * QD_PANEL_COLUMNS + k % 2;
+        for (size_t column = 0; column < source->columns; column++)
+            step[2 * column] = (int16_t)((codes[column] ^ source->flip) - source->zero_points[column]);
+    }
+}
+
+void qd_install_scalar_tiles(qd_kernels *kernels)
+{
+    kernels->tile_rows = 1;
+    kernels->multiply_bytes = multiply_bytes;
+    kernels->multiply_words = multiply_words;
+    kernels->widen_row = widen_row;
+    kernels->widen_panel = widen_panel;
+}

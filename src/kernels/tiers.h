@@ -1,0 +1,15 @@
+/* What each instruction set contributes to the table. For isa.c, and the files that define these. */
+#ifndef QD_KERNELS_TIERS_H
+#define QD_KERNELS_TIERS_H
+
+#include "kernels/kernels.h"
+
+void qd_install_scalar_tiles(qd_kernels *kernels);
+void qd_install_scalar_codes(qd_kernels *kernels);
+void qd_install_scalar_floats(qd_kernels *kernels);
+
+void qd_install_avx2_tiles(qd_kernels *kernels);
+void qd_install_avx2_codes(qd_kernels *kernels);
+void qd_install_avx2_floats(qd_kernels *kernels);
+
+#endif

@@ -1,0 +1,24 @@
+#include "ops/nn/activation.h"
+
+#include "graph/attr.h"
+
+qd_activation qd_activation_get(const qd_node *node)
+{
+    return (qd_activation){
+        .low = qd_attr_float(node, "low", -INFINITY),
+        .high = qd_attr_float(node, "high", INFINITY),
+        .gelu = qd_attr_int(node, "gelu", 0) != 0,
+    };
+}
+
+void qd_activation_set(qd_node *node, qd_activation activation)
+{
+    qd_attr_set_float(node, "low", activation.low);
+    qd_attr_set_float(node, "high", activation.high);
+    qd_attr_set_int(node, "gelu", activation.gelu);
+}
+
+bool qd_activation_is_set(const qd_node *node)
+{
+    return qd_attr_find(node, "gelu") != NULL;
+}

@@ -1,0 +1,48 @@
+/* The two changes of layout that the compiler puts round operators that work channels-last. */
+#include "base/numbers.h"
+#include "ops/op.h"
+#include "ops/shared/strided.h"
+
+static qd_status infer(qd_call *call, qd_error *err)
+{
+    (void)err;
+    const qd_tensor *x = call->inputs[0];
+    bool to_last = *(const bool *)call->op->variant;
+    int last = x->shape.rank - 1;
+    int perm[QD_MAX_RANK] = {0};
+    qd_shape shape = x->shape;
+    for (int axis = 1; axis <= last; axis++) {
+        if (to_last)
+            perm[axis] = axis == last ? 1 : axis + 1;
+        else
+            perm[axis] = axis == 1 ? last : axis - 1;
+        shape.dims[axis] = x->shape.dims[perm[axis]];
+    }
+    qd_permute_plan(call->params, &x->shape, perm);
+    qd_call_set_output(call, 0, x->dtype, &shape);
+
+    /* With one channel or one pixel, the two layouts are the same bytes. */
+    const qd_shape *first = to_last ? &x->shape : &shape;
+    call->is_view = last < 2 || first->dims[1] == 1 || qd_shape_product(first, 2, first->rank) == 1;
+    return QD_OK;
+}
+
+static qd_status run(const qd_call *call, qd_error *err)
+{
+    (void)err;
+    qd_copy(call->threads, call->params, call->inputs[0]->dtype, call->inputs[0]->data, call->outputs[0]->data);
+    return QD_OK;
+}
+
+#define LAYOUT(op_name, to_last)                                                                 \
+    {                                                                                            \
+        .name = (op_name), .inputs = {1, 1}, .outputs = {1, 1}, .params_bytes = sizeof(qd_walk), \
+        .variant = &(const bool){to_last}, .infer = infer, .run = run,                           \
+    }
+
+static const qd_op ops[] = {
+    LAYOUT("quantd:ChannelsLast", true),
+    LAYOUT("quantd:ChannelsFirst", false),
+};
+
+const qd_op_family qd_ops_layout = {ops, QD_COUNT(ops)};

@@ -1,0 +1,141 @@
+/* MatMul and Gemm in float32. */
+#include "base/numbers.h"
+#include "kernels/sgemm.h"
+#include "ops/nn/activation.h"
+#include "ops/nn/float32.h"
+#include "ops/nn/matmul_shape.h"
+#include "ops/shared/broadcast.h"
+#include "ops/shared/common.h"
+
+typedef struct product {
+    qd_matmul_shape shape;
+    qd_sgemm_size size;
+    qd_sgemm_problem common; /* All but the addresses. */
+} product;
+
+static qd_status plan(qd_call *call, const qd_shape *a, const qd_shape *b, qd_error *err)
+{
+    product *p = call->params;
+    QD_TRY(qd_expect_all_float32(call, err));
+    QD_TRY(qd_matmul_shape_infer(a, b, &p->shape, err));
+    p->size = (qd_sgemm_size){p->shape.count, p->shape.m, p->shape.n, p->shape.k, NULL};
+    p->common = (qd_sgemm_problem){
+        .a.stride = p->size.k,
+        .b.stride = p->size.n,
+        .c_stride = p->size.n,
+        .alpha = qd_attr_float(call->node, "alpha", 1),
+        .activation = qd_activation_get(call->node),
+    };
+    qd_call_set_output(call, 0, QD_F32, &p->shape.output);
+    return qd_sgemm_check(&p->size, err);
+}
+
+static void describe(const void *context, size_t index, qd_sgemm_problem *problem)
+{
+    const qd_call *call = context;
+    const product *p = call->params;
+    qd_matrix_pair pair = qd_matmul_operands(&p->shape, index);
+    *problem = p->common;
+    problem->a.data = (const float *)call->inputs[0]->data + pair.a * p->size.m * p->size.k;
+    problem->b.data = (const float *)call->inputs[1]->data + pair.b * p->size.k * p->size.n;
+    problem->c = (float *)call->outputs[0]->data + index * p->size.m * p->size.n;
+    problem->bias = problem->accumulates ? NULL : qd_input_data(call, 2);
+}
+
+static qd_status infer_matmul(qd_call *call, qd_error *err)
+{
+    return plan(call, &call->inputs[0]->shape, &call->inputs[1]->shape, err);
+}
+
+static qd_status run_matmul(const qd_call *call, qd_error *err)
+{
+    (void)err;
+    const product *p = call->params;
+    qd_sgemm(&p->size, describe, call, call->threads, NULL);
+    return QD_OK;
+}
+
+static qd_shape transposed_if(bool transposed, const qd_shape *matrix)
+{
+    return transposed ? QD_SHAPE(matrix->dims[1], matrix->dims[0]) : *matrix;
+}
+
+static qd_status check_addend(const qd_shape *c, const qd_shape *output, qd_error *err)
+{
+    qd_shape both = *output;
+    if (qd_broadcast_shape(&both, c, err) == QD_OK && qd_shape_equal(&both, output))
+        return QD_OK;
+    return qd_fail(err, QD_INVALID_DATA, "C has shape %s, which does not broadcast to %s", qd_shape_format(c).text,
+                   qd_shape_format(output).text);
+}
+
+static qd_status infer_gemm(qd_call *call, qd_error *err)
+{
+    const qd_shape *a = &call->inputs[0]->shape;
+    const qd_shape *b = &call->inputs[1]->shape;
+    const qd_tensor *c = qd_call_input(call, 2);
+    if (a->rank != 2 || b->rank != 2)
+        return qd_fail(err, QD_INVALID_DATA, "A and B must be matrices, but have shapes %s and %s",
+                       qd_shape_format(a).text, qd_shape_format(b).text);
+    bool transpose_a = qd_attr_int(call->node, "transA", 0) != 0;
+    bool transpose_b = qd_attr_int(call->node, "transB", 0) != 0;
+    qd_shape left = transposed_if(transpose_a, a);
+    qd_shape right = transposed_if(transpose_b, b);
+    QD_TRY(plan(call, &left, &right, err));
+
+    product *p = call->params;
+    p->common.a = (qd_sgemm_operand){NULL, (size_t)a->dims[1], transpose_a};
+    p->common.b = (qd_sgemm_operand){NULL, (size_t)b->dims[1], transpose_b};
+    p->common.accumulates = c != NULL;
+    return c ? check_addend(&c->shape, &p->shape.output, err) : QD_OK;
+}
+
+static void write_addend(const qd_tensor *c, float beta, const qd_sgemm_size *size, float *out)
+{
+    const float *addend = c->data;
+    size_t row_stride = (size_t)qd_broadcast_stride(&c->shape, 2, 0);
+    size_t column_stride = (size_t)qd_broadcast_stride(&c->shape, 2, 1);
+    for (size_t row = 0; row < size->m; row++)
+        for (size_t column = 0; column < size->n; column++)
+            *out++ = beta * addend[row * row_stride + column * column_stride];
+}
+
+static qd_status run_gemm(const qd_call *call, qd_error *err)
+{
+    const product *p = call->params;
+    if (p->common.accumulates)
+        write_addend(call->inputs[2], qd_attr_float(call->node, "beta", 1), &p->size, call->outputs[0]->data);
+    return run_matmul(call, err);
+}
+
+static const qd_op ops[] = {
+    {
+        .name = "MatMul",
+        .inputs = {2, 2},
+        .outputs = {1, 1},
+        .params_bytes = sizeof(product),
+        .infer = infer_matmul,
+        .run = run_matmul,
+    },
+    {
+        /* MatMul, a bias for each column, and an activation. */
+        .name = "quantd:FusedMatMul",
+        .inputs = {2, 3},
+        .outputs = {1, 1},
+        .attributes = QD_ACTIVATION_ATTRIBUTES,
+        .params_bytes = sizeof(product),
+        .infer = infer_matmul,
+        .run = run_matmul,
+    },
+    {
+        .name = "Gemm",
+        .inputs = {2, 3},
+        .outputs = {1, 1},
+        .attributes = "alpha:float beta:float transA:int transB:int",
+        .params_bytes = sizeof(product),
+        .infer = infer_gemm,
+        .run = run_gemm,
+    },
+};
+
+const qd_op_family qd_ops_matmul = {ops, QD_COUNT(ops)};

@@ -1,0 +1,14 @@
+/* quantd:AddCodes(a, b): the quantized sum of two quantized tensors, whose codings are constants. */
+#ifndef QD_OPS_QUANTIZED_ADD_CODES_H
+#define QD_OPS_QUANTIZED_ADD_CODES_H
+
+#include "graph/graph.h"
+#include "kernels/coding.h"
+
+#define QD_CODED_SUM_ATTRIBUTES "scales:floats codings:ints"
+
+/* The three codings, kept in a node's attributes. */
+qd_coded_sum qd_coded_sum_get(const qd_node *node);
+void qd_coded_sum_set(qd_node *node, const qd_coded_sum *codings);
+
+#endif
