@@ -8,5 +8,6 @@ core_sources += files(
   'map.c',
   'memory.c',
   'name.c',
+  'spelling.c',
   'threads.c',
 )

@@ -1,6 +1,5 @@
 #include "engine/ahead_of_time.h"
 #include "engine/binding.h"
-#include "engine/passes/passes.h"
 
 /* A first axis is usually the batch, which some graphs fix at 1 inside; any other must be long enough for windows. */
 static qd_tensor trial_input(const qd_port *port)
@@ -38,11 +37,8 @@ static qd_status annotate_from(qd_graph *graph, const qd_program *program, qd_er
 
 qd_status qd_annotate(qd_graph *graph, qd_error *err)
 {
-    qd_graph *copy;
     qd_program *program;
-    QD_TRY(qd_checked_copy(graph, true, &copy, err));
-    qd_wrap_channels_last(copy);
-    QD_TRY(qd_program_wrap(copy, &program, err));
+    QD_TRY(qd_program_sketch(graph, &program, err));
     qd_status status = annotate_from(graph, program, err);
     qd_program_destroy(program);
     return status;

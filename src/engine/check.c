@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "engine/ahead_of_time.h"
-#include "engine/program.h"
+#include "engine/binding.h"
 #include "onnx/upgrade.h"
 #include "ops/registry.h"
 
@@ -69,5 +69,16 @@ qd_status qd_engine_check(const qd_graph *graph, qd_error *err)
     QD_TRY(qd_checked_copy(graph, false, &copy, err));
     qd_status status = qd_annotate(copy, err);
     qd_graph_destroy(copy);
+    return status;
+}
+
+qd_status qd_engine_check_inputs(const qd_graph *graph, const qd_tensor *inputs, qd_error *err)
+{
+    qd_program *program;
+    qd_binding *binding = NULL;
+    QD_TRY(qd_program_sketch(graph, &program, err));
+    qd_status status = qd_binding_create(program, inputs, NULL, &binding, err);
+    qd_binding_destroy(binding);
+    qd_program_destroy(program);
     return status;
 }

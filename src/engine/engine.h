@@ -15,6 +15,9 @@ typedef struct qd_session qd_session;
  * It is quick, and packs no weights. qd_program_create makes the same checks. */
 qd_status qd_engine_check(const qd_graph *graph, qd_error *err);
 
+/* Fails if these types and shapes, whatever their elements, could not get through a graph that passed that check. */
+qd_status qd_engine_check_inputs(const qd_graph *graph, const qd_tensor *inputs, qd_error *err);
+
 /* Whether the engine runs this node's operator, as the graph's opset spells it. */
 bool qd_engine_supports(const qd_node *node);
 

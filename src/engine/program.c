@@ -79,7 +79,8 @@ static qd_status list_steps(qd_program *program, qd_error *err)
     return QD_OK;
 }
 
-qd_status qd_program_wrap(qd_graph *graph, qd_program **program, qd_error *err)
+/* Takes over the graph, even on failure. */
+static qd_status wrap(qd_graph *graph, qd_program **program, qd_error *err)
 {
     qd_program *created = QD_NEW(qd_program);
     if (!created) {
@@ -96,6 +97,14 @@ qd_status qd_program_wrap(qd_graph *graph, qd_program **program, qd_error *err)
     return QD_OK;
 }
 
+qd_status qd_program_sketch(const qd_graph *graph, qd_program **program, qd_error *err)
+{
+    qd_graph *copy;
+    QD_TRY(qd_checked_copy(graph, true, &copy, err));
+    qd_wrap_channels_last(copy);
+    return wrap(copy, program, err);
+}
+
 qd_status qd_program_create(const qd_graph *graph, const qd_compile_options *options, qd_program **program,
                             qd_error *err)
 {
@@ -110,7 +119,7 @@ qd_status qd_program_create(const qd_graph *graph, const qd_compile_options *opt
     }
 
     qd_program *created;
-    QD_TRY(qd_program_wrap(copy, &created, err));
+    QD_TRY(wrap(copy, &created, err));
     status = prepare_steps(created, err);
     if (status != QD_OK) {
         qd_program_destroy(created);

@@ -16,8 +16,8 @@ struct qd_program {
     QD_LIST(qd_step) steps;
 };
 
-/* A program that runs `graph` as it stands, with nothing prepared. It takes over the graph, even on failure. */
-qd_status qd_program_wrap(qd_graph *graph, qd_program **program, qd_error *err);
+/* A program that is quick to make, for inferring shapes: nothing is fused or packed, and every value keeps its id. */
+qd_status qd_program_sketch(const qd_graph *graph, qd_program **program, qd_error *err);
 
 /* A pruned copy at the newest opset, whose every node has passed its operator's checks. */
 qd_status qd_checked_copy(const qd_graph *graph, bool allows_internal, qd_graph **copy, qd_error *err);

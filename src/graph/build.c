@@ -13,7 +13,7 @@ qd_builder qd_builder_after(qd_graph *graph, const qd_value *value)
     return (qd_builder){graph, value->producer ? value->producer->next : graph->first, value->name};
 }
 
-static qd_value *create_named(const qd_builder *builder, const char *role)
+qd_value *qd_build_value(const qd_builder *builder, const char *role)
 {
     const char *name = qd_arena_printf(&builder->graph->arena, "%s_%s", builder->stem, role);
     return name ? qd_value_create(builder->graph, name) : NULL;
@@ -24,7 +24,7 @@ qd_node *qd_build_node(const qd_builder *builder, const char *op, qd_value *cons
     while (input_count > 0 && !inputs[input_count - 1])
         input_count--;
     const char *colon = strrchr(op, ':');
-    qd_value *output = create_named(builder, colon ? colon + 1 : op);
+    qd_value *output = qd_build_value(builder, colon ? colon + 1 : op);
     qd_node *node = output ? qd_node_create(builder->graph, op, input_count, 1, builder->before) : NULL;
     if (!node)
         return NULL;
@@ -38,7 +38,7 @@ qd_node *qd_build_node(const qd_builder *builder, const char *op, qd_value *cons
 
 qd_value *qd_build_tensor(const qd_builder *builder, const char *role, qd_tensor *tensor)
 {
-    qd_value *value = create_named(builder, role);
+    qd_value *value = qd_build_value(builder, role);
     qd_value_set_constant(value, tensor);
     return value;
 }
@@ -63,4 +63,9 @@ qd_value *qd_build_float(const qd_builder *builder, float scalar)
 qd_value *qd_build_ints(const qd_builder *builder, const int64_t *list, size_t count)
 {
     return qd_build_constant(builder, "list", QD_I64, QD_SHAPE((int64_t)count), list);
+}
+
+qd_value *qd_build_times(const qd_builder *builder, qd_value *value, float factor)
+{
+    return factor == 1 ? value : QD_BUILD(builder, "Mul", value, qd_build_float(builder, factor));
 }

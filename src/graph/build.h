@@ -21,6 +21,9 @@ qd_builder qd_builder_before(qd_node *node);
 /* Builds at the first place where `value` is available. */
 qd_builder qd_builder_after(qd_graph *graph, const qd_value *value);
 
+/* A value called "STEM_ROLE", with no producer yet. */
+qd_value *qd_build_value(const qd_builder *builder, const char *role);
+
 /* A node with one fresh output. Omitted inputs at the end are left off. */
 qd_node *qd_build_node(const qd_builder *builder, const char *op, qd_value *const *inputs, size_t input_count);
 
@@ -39,5 +42,8 @@ qd_value *qd_build_constant(const qd_builder *builder, const char *role, qd_dtyp
 
 qd_value *qd_build_float(const qd_builder *builder, float scalar);
 qd_value *qd_build_ints(const qd_builder *builder, const int64_t *list, size_t count);
+
+/* A float32 value times a number: the value itself if that is 1. */
+qd_value *qd_build_times(const qd_builder *builder, qd_value *value, float factor);
 
 #endif

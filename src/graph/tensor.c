@@ -150,6 +150,16 @@ qd_status qd_tensor_copy(const qd_tensor *source, qd_tensor *copy, qd_error *err
     return QD_OK;
 }
 
+bool qd_tensor_is_finite(const qd_tensor *tensor)
+{
+    const float *values = tensor->data;
+    size_t count = tensor->dtype == QD_F32 ? qd_tensor_count(tensor) : 0;
+    int all = 1;
+    for (size_t i = 0; i < count; i++)
+        all &= fabsf(values[i]) < INFINITY;
+    return all;
+}
+
 static double float_at(const qd_tensor *tensor, size_t index)
 {
     switch (tensor->dtype) {

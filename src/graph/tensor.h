@@ -99,6 +99,9 @@ static inline size_t qd_tensor_bytes(const qd_tensor *tensor)
     return qd_tensor_count(tensor) * qd_dtype_bytes(tensor->dtype);
 }
 
+/* False if a float32 tensor holds NaN or an infinity; true of other types. */
+bool qd_tensor_is_finite(const qd_tensor *tensor);
+
 /* One element, converted; for parameters, not for bulk data. A float is truncated, and saturates, as an integer. */
 int64_t qd_tensor_int(const qd_tensor *tensor, size_t index);
 double qd_tensor_number(const qd_tensor *tensor, size_t index);

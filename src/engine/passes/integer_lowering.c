@@ -40,11 +40,6 @@ static qd_node *build_product(const qd_builder *b, const char *op, qd_value *con
     return product;
 }
 
-static qd_value *times(const qd_builder *b, qd_value *value, float factor)
-{
-    return factor == 1 ? value : QD_BUILD(b, "Mul", value, qd_build_float(b, factor));
-}
-
 /* Gemm's options become nodes of their own, which are folded or absorbed in the usual cases. */
 static qd_value *lower_gemm(const qd_builder *b, const qd_node *gemm, qd_value *roles[QD_PRODUCT_ROLES])
 {
@@ -52,10 +47,10 @@ static qd_value *lower_gemm(const qd_builder *b, const qd_node *gemm, qd_value *
         roles[QD_A] = QD_BUILD(b, "Transpose", roles[QD_A]);
     if (qd_attr_int(gemm, "transB", 0))
         roles[QD_B] = QD_BUILD(b, "Transpose", roles[QD_B]);
-    roles[QD_A_SCALE] = times(b, roles[QD_A_SCALE], qd_attr_float(gemm, "alpha", 1));
+    roles[QD_A_SCALE] = qd_build_times(b, roles[QD_A_SCALE], qd_attr_float(gemm, "alpha", 1));
     qd_value *product = qd_node_output(build_product(b, "quantd:IntegerMatMul", roles), 0);
     qd_value *addend = qd_node_input(gemm, 2);
-    return addend ? QD_BUILD(b, "Add", product, times(b, addend, qd_attr_float(gemm, "beta", 1))) : product;
+    return addend ? QD_BUILD(b, "Add", product, qd_build_times(b, addend, qd_attr_float(gemm, "beta", 1))) : product;
 }
 
 static qd_value *lower_product(const qd_builder *b, const qd_match *match)

@@ -1,0 +1,160 @@
+/* A job flows one way: load, prepare, plan, analyse, emit, verify. */
+#include "quant/job.h"
+
+#include "engine/engine.h"
+#include "onnx/onnx.h"
+#include "quant/calibrate.h"
+#include "quant/emit.h"
+#include "quant/layer_error.h"
+#include "quant/prepare.h"
+#include "quant/report.h"
+#include "quant/rules.h"
+#include "quant/smoothing.h"
+
+enum {
+    FEWEST_GOOD_FEEDS = 8
+};
+
+typedef struct job {
+    const qd_job_spec *spec;
+    qd_workshop shop;
+    qd_config config;
+    qd_graph *graph;
+    qd_dataset *calibration;
+    qd_dataset *validation;
+    qd_plan plan;
+    qd_samples shaping;
+    qd_samples judging;
+    bool is_held_out;
+    qd_placement placement;
+    qd_verdict verdict;
+} job;
+
+static void deinit(job *self)
+{
+    qd_free(self->verdict.outputs);
+    qd_placement_deinit(&self->placement);
+    qd_plan_deinit(&self->plan);
+    qd_dataset_destroy(self->validation);
+    qd_dataset_destroy(self->calibration);
+    qd_graph_destroy(self->graph);
+    qd_config_deinit(&self->config);
+    json_decref(self->shop.warnings);
+}
+
+/* Binding the first feed finds the shapes that fit the model's inputs but not what lies behind them. */
+static qd_status open_dataset(job *self, const qd_job_file *file, const char *role, qd_dataset **dataset, qd_error *err)
+{
+    if (!file->path)
+        return QD_OK;
+    qd_feed first;
+    QD_TRY_IN(qd_dataset_open(file->path, self->graph, self->config.batch_size, dataset, err), err, "%s", role);
+    QD_TRY_IN(qd_dataset_read(*dataset, 0, &first, err), err, "%s", role);
+    QD_TRY_IN(qd_engine_check_inputs(self->graph, first.inputs, err), err, "%s", role);
+    return QD_OK;
+}
+
+static qd_status load(job *self, qd_error *err)
+{
+    const qd_job_spec *spec = self->spec;
+    QD_TRY(qd_config_init(&self->config, spec->config, err));
+    QD_TRY(qd_onnx_load(spec->model.path, &self->graph, err));
+    QD_TRY(qd_name_nodes(self->graph, err));
+    QD_TRY(qd_engine_check(self->graph, err));
+    QD_TRY(qd_rules_check(&self->config, self->graph, err));
+    QD_TRY(qd_plan_check_data(&self->config, spec->calibration.path != NULL, err));
+    QD_TRY(open_dataset(self, &spec->calibration, "calibration", &self->calibration, err));
+    return open_dataset(self, &spec->validation, "validation", &self->validation, err);
+}
+
+qd_status qd_job_check(const qd_job_spec *spec, json_t **config, qd_error *err)
+{
+    job self = {.spec = spec};
+    qd_status status = load(&self, err);
+    if (status == QD_OK)
+        *config = json_incref(self.config.filled);
+    deinit(&self);
+    return status;
+}
+
+static void warn_of_leftovers(job *self, const qd_samples *samples)
+{
+    size_t unused = samples->dataset ? qd_dataset_unused_samples(samples->dataset) : 0;
+    if (unused > 0)
+        qd_warn(&self->shop, "the last %zu %s samples do not fill the model's batch, and were not used", unused,
+                samples->role);
+}
+
+static void divide_samples(job *self)
+{
+    qd_samples calibration = qd_samples_all(self->calibration, "calibration");
+    self->judging = qd_samples_all(self->validation, "validation");
+    warn_of_leftovers(self, &calibration);
+    warn_of_leftovers(self, &self->judging);
+
+    bool calibrates = qd_plan_uses(&self->plan, QD_PRECISION_INT8);
+    bool learns = calibrates || qd_can_smooth(&self->plan, self->graph);
+    self->is_held_out = self->validation || !learns || calibration.count > 1;
+    if (!self->validation)
+        self->judging = learns && calibration.count > 1 ? qd_samples_hold_out(&calibration) : calibration;
+    if (learns)
+        self->shaping = calibration;
+    if (calibrates && calibration.count < FEWEST_GOOD_FEEDS)
+        qd_warn(&self->shop, "ranges come from only %zu feeds; a hundred samples or more give safer ones",
+                calibration.count);
+}
+
+static qd_status analyse(job *self, qd_error *err)
+{
+    qd_begin_stage(&self->shop, "analyse", 0.15);
+    if (self->shaping.count > 0 && qd_can_smooth(&self->plan, self->graph))
+        QD_TRY(qd_smooth(&self->shop, self->graph, &self->shaping, &self->plan, err));
+
+    qd_begin_stage(&self->shop, "analyse", 0.75);
+    QD_TRY(qd_placement_init(&self->placement, self->graph, &self->plan, &self->config, err));
+    if (!qd_plan_uses(&self->plan, QD_PRECISION_INT8))
+        return QD_OK;
+    return qd_calibrate(&self->shop, self->graph, &self->shaping, self->config.calibrator, &self->placement, err);
+}
+
+static qd_status emit(job *self, qd_error *err)
+{
+    qd_begin_stage(&self->shop, "emit", 0.8);
+    if (self->judging.count > 0)
+        QD_TRY(qd_measure_layers(&self->shop, self->graph, &self->judging, &self->placement, &self->plan, err));
+    QD_TRY(qd_emit(self->shop.threads, self->graph, &self->plan, &self->placement, err));
+    return qd_onnx_save(self->graph, self->spec->output_path, err);
+}
+
+static qd_status run(job *self, json_t **report, qd_error *err)
+{
+    qd_workshop *shop = &self->shop;
+    qd_begin_stage(shop, "load", 0.02);
+    QD_TRY(load(self, err));
+    qd_begin_stage(shop, "prepare", 0.04);
+    QD_TRY(qd_prepare(self->graph, err));
+    qd_begin_stage(shop, "plan", 0.05);
+    QD_TRY(qd_plan_init(&self->plan, shop, self->graph, &self->config, self->calibration != NULL, err));
+    divide_samples(self);
+    QD_TRY(analyse(self, err));
+    QD_TRY(emit(self, err));
+    qd_begin_stage(shop, "verify", 1);
+    QD_TRY(qd_verify(shop, self->spec->model.path, self->spec->output_path, &self->judging, &self->verdict, err));
+
+    qd_findings findings = {self->spec, &self->config, self->graph, &self->plan, &self->verdict, self->is_held_out};
+    return qd_report_write(shop, &findings, report, err);
+}
+
+qd_status qd_job_run(const qd_job_spec *spec, json_t **report, qd_error *err)
+{
+    job self = {.spec = spec};
+    self.shop = (qd_workshop){
+        .threads = spec->threads,
+        .warnings = json_array(),
+        .progress = spec->progress,
+        .progress_context = spec->progress_context,
+    };
+    qd_status status = self.shop.warnings ? run(&self, report, err) : qd_fail_memory(err);
+    deinit(&self);
+    return status;
+}

@@ -1,0 +1,36 @@
+/* Recognising the nodes that can be quantized, and how their weights are laid out. */
+#ifndef QD_QUANT_LAYERS_H
+#define QD_QUANT_LAYERS_H
+
+#include "graph/graph.h"
+
+typedef enum qd_layer_kind {
+    QD_NOT_A_LAYER,
+    QD_LAYER_CONV,
+    QD_LAYER_DENSE,     /* MatMul or Gemm with a matrix of weights on the right. */
+    QD_LAYER_ATTENTION, /* A product of two activations, just before or after a Softmax. */
+    QD_LAYER_EMBEDDING, /* Gather from a table. */
+    QD_LAYER_OTHER,     /* A product with weights that no integer kernel takes: on the left, or in a stack. */
+} qd_layer_kind;
+
+/* For a prepared graph. */
+qd_layer_kind qd_layer_kind_of(const qd_node *node);
+
+/* A layer's weights as columns, each of which makes one output channel and has one scale. */
+typedef struct qd_weight_view {
+    size_t slot;
+    const qd_tensor *tensor;
+    int axis; /* The one that counts columns. */
+    size_t columns;
+    size_t column_stride;
+    /* A column is `taps` runs of `depth` weights, in the order in which kernels sum them. */
+    size_t taps;
+    size_t tap_stride;
+    size_t depth;
+    size_t depth_stride;
+} qd_weight_view;
+
+/* For any kind but attention. */
+qd_weight_view qd_layer_weights(const qd_node *node, qd_layer_kind kind);
+
+#endif

@@ -1,0 +1,48 @@
+/* A plan: for each layer, its precision and the reason. It is plain data, and whatever decides something only writes
+ * one. It refers to a graph by value ids, so it holds for the prepared graph's clones too. */
+#ifndef QD_QUANT_PLAN_H
+#define QD_QUANT_PLAN_H
+
+#include "quant/config.h"
+#include "quant/layers.h"
+#include "quant/workshop.h"
+
+typedef struct qd_layer {
+    const char *name; /* This and `op` belong to the prepared graph. */
+    const char *op;
+    size_t output_id;
+    qd_layer_kind kind;
+    qd_precision precision; /* Never auto. */
+    const char *reason;
+    float smoothing; /* The strength with which its input's outliers were moved into its weights; 0 for none. */
+    double sqnr_db;  /* Of its output when it alone is quantized; NaN until measured. */
+} qd_layer;
+
+typedef struct qd_plan {
+    QD_LIST(qd_layer) layers; /* In the graph's order. */
+} qd_plan;
+
+/* Fails with QD_DATA_REQUIRED if the config asks for calibration and there is nothing to calibrate on. */
+qd_status qd_plan_check_data(const qd_config *config, bool has_calibration, qd_error *err);
+
+/* Deinit the plan even on failure. */
+qd_status qd_plan_init(qd_plan *plan, qd_workshop *shop, const qd_graph *graph, const qd_config *config,
+                       bool has_calibration, qd_error *err);
+void qd_plan_deinit(qd_plan *plan);
+
+bool qd_plan_uses(const qd_plan *plan, qd_precision precision);
+
+static inline qd_node *qd_layer_node(const qd_layer *layer, const qd_graph *graph)
+{
+    return graph->values.items[layer->output_id]->producer;
+}
+
+/* How many of the layer's first inputs are activations that it reads as codes with a calibrated range. */
+static inline size_t qd_layer_coded_inputs(const qd_layer *layer)
+{
+    if (layer->precision != QD_PRECISION_INT8)
+        return 0;
+    return layer->kind == QD_LAYER_ATTENTION ? 2 : 1;
+}
+
+#endif

@@ -1,0 +1,17 @@
+/* Preparing a source for quantization. Nothing here changes what it computes, beyond float rounding. */
+#ifndef QD_QUANT_PREPARE_H
+#define QD_QUANT_PREPARE_H
+
+#include "graph/graph.h"
+
+/* Gives each node the name that rules and reports know it by: its own or, if that is missing or shared, its first
+ * output's. */
+qd_status qd_name_nodes(qd_graph *graph, qd_error *err);
+
+/* Raises the opset, folds constants and BatchNormalization, drops what does nothing, and annotates the rest. */
+qd_status qd_prepare(qd_graph *graph, qd_error *err);
+
+/* Folds each BatchNormalization into the Conv before it, where that is its only reader. */
+qd_status qd_fold_batch_norms(qd_graph *graph, qd_error *err);
+
+#endif

@@ -1,0 +1,20 @@
+/* The report of a job, as docs/quantizing.md describes it. */
+#ifndef QD_QUANT_REPORT_H
+#define QD_QUANT_REPORT_H
+
+#include "quant/plan.h"
+#include "quant/verify.h"
+
+typedef struct qd_findings {
+    const qd_job_spec *spec;
+    const qd_config *config;
+    const qd_graph *graph;
+    const qd_plan *plan;
+    const qd_verdict *verdict;
+    bool is_held_out; /* The verdict's samples did not shape the result. */
+} qd_findings;
+
+/* Adds the warnings that the findings call for to those of the workshop, and writes them all up. */
+qd_status qd_report_write(qd_workshop *shop, const qd_findings *findings, json_t **report, qd_error *err);
+
+#endif

@@ -1,0 +1,24 @@
+/* Rounding weights to int8, symmetrically, with a scale for each column. */
+#ifndef QD_QUANT_ROUNDING_H
+#define QD_QUANT_ROUNDING_H
+
+#include "base/threads.h"
+#include "quant/layers.h"
+
+typedef struct qd_rounding {
+    /* Keep neighbours' sums within what x86's fast multiply can hold (kernels/qgemm/pairing.h), as ONNX Runtime,
+     * OpenVINO and quantd pair them. That costs a fifth of the range or so, where 7-bit weights would cost half. */
+    bool pair_safe;
+    const float *least_scales; /* For each column; may be NULL. */
+} qd_rounding;
+
+typedef struct qd_rounded_weights {
+    qd_tensor codes;  /* int8, in the weights' shape. */
+    qd_tensor scales; /* float32: normal and positive. */
+} qd_rounded_weights;
+
+/* The weights must be finite. The caller deinits both tensors, even on failure. */
+qd_status qd_round_weights(qd_threads *threads, const qd_weight_view *view, const qd_rounding *rounding,
+                           qd_rounded_weights *rounded, qd_error *err);
+
+#endif

@@ -1,0 +1,66 @@
+#include "quant/samples.h"
+
+#include "base/numbers.h"
+
+enum {
+    HELD_OUT_PERIOD = 8,
+    MOST_NAMED_SAMPLES = 5,
+};
+
+qd_samples qd_samples_all(qd_dataset *dataset, const char *role)
+{
+    size_t count = dataset ? qd_dataset_feed_count(dataset) : 0;
+    return (qd_samples){dataset, role, QD_ALL_FEEDS, count, count};
+}
+
+static size_t period_of(const qd_dataset *dataset)
+{
+    size_t count = qd_dataset_feed_count(dataset);
+    return QD_CLAMP(count, 2, HELD_OUT_PERIOD);
+}
+
+qd_samples qd_samples_hold_out(qd_samples *all)
+{
+    size_t held = all->available / period_of(all->dataset);
+    size_t others = all->available - held;
+    *all = (qd_samples){all->dataset, all->role, QD_OTHER_FEEDS, others, others};
+    return (qd_samples){all->dataset, all->role, QD_HELD_OUT_FEEDS, held, held};
+}
+
+qd_samples qd_samples_at_most(qd_samples samples, size_t count)
+{
+    samples.count = QD_MIN(samples.count, count);
+    return samples;
+}
+
+qd_status qd_samples_read(const qd_samples *samples, size_t index, qd_feed *feed, qd_error *err)
+{
+    size_t period = period_of(samples->dataset);
+    size_t at = index * samples->available / samples->count;
+    if (samples->part == QD_HELD_OUT_FEEDS)
+        at = at * period + period - 1;
+    else if (samples->part == QD_OTHER_FEEDS)
+        at += at / (period - 1);
+    QD_TRY_IN(qd_dataset_read(samples->dataset, at, feed, err), err, "%s", samples->role);
+    return QD_OK;
+}
+
+qd_status qd_samples_visit(qd_workshop *shop, const qd_samples *samples, const qd_graph *graph, qd_feed_visitor *visit,
+                           void *context, qd_error *err)
+{
+    size_t named = 0;
+    for (size_t index = 0; index < samples->count; index++) {
+        qd_feed feed;
+        QD_TRY(qd_samples_read(samples, index, &feed, err));
+        for (size_t i = 0; i < graph->inputs.count && named < MOST_NAMED_SAMPLES; i++) {
+            if (qd_tensor_is_finite(&feed.inputs[i]))
+                continue;
+            qd_warn(shop, "%s sample %zu has NaN or Inf in '%s'; ranges and errors leave such values out",
+                    samples->role, feed.first_sample, graph->inputs.items[i].value->name);
+            named++;
+        }
+        QD_TRY_IN(visit(context, &feed, err), err, "%s sample %zu", samples->role, feed.first_sample);
+        qd_stage_progress(shop, index + 1, samples->count);
+    }
+    return QD_OK;
+}

@@ -1,0 +1,68 @@
+#include "quant/taps.h"
+
+#include "engine/engine.h"
+#include "graph/attr.h"
+#include "graph/build.h"
+
+void qd_tap(qd_graph *graph, size_t index, qd_value *value, qd_value *other)
+{
+    if (!value)
+        return;
+    /* Right after the tensor is made: it is in cache then, and need not be kept any longer. */
+    qd_node *tap = qd_node_create(graph, "quantd:Tap", other ? 2 : 1, 0, qd_builder_after(graph, value).before);
+    qd_node_set_input(tap, 0, value);
+    qd_node_set_input(tap, 1, other);
+    qd_attr_set_int(tap, "index", (int64_t)index);
+}
+
+void qd_tap_image(qd_graph *graph, size_t index, qd_value *value)
+{
+    qd_builder b = qd_builder_after(graph, value);
+    qd_tap(graph, index, QD_BUILD(&b, "quantd:ChannelsLast", value), NULL);
+}
+
+typedef struct watch {
+    qd_watcher *watcher;
+    void *context;
+    qd_program *program;
+    qd_session *session;
+} watch;
+
+static void observe(void *context, const qd_step_event *event)
+{
+    const watch *state = context;
+    if (qd_node_is(event->node, "quantd:Tap"))
+        state->watcher(state->context, (size_t)qd_attr_int(event->node, "index", 0), event->inputs);
+}
+
+static qd_status run_feed(void *context, const qd_feed *feed, qd_error *err)
+{
+    const watch *state = context;
+    const qd_tensor *outputs;
+    return qd_session_run(state->session, feed->inputs, &outputs, err);
+}
+
+static qd_status compile(qd_graph *graph, qd_program **program, qd_error *err)
+{
+    for (; graph->outputs.count > 0; graph->outputs.count--)
+        graph->outputs.items[graph->outputs.count - 1].value->is_output = false;
+    QD_TRY(qd_graph_sort(graph, err));
+    return qd_program_create(graph, &(qd_compile_options){.has_taps = true}, program, err);
+}
+
+qd_status qd_watch(qd_workshop *shop, qd_graph *graph, const qd_samples *samples, qd_watcher *watcher, void *context,
+                   qd_error *err)
+{
+    watch state = {.watcher = watcher, .context = context};
+    qd_status status = compile(graph, &state.program, err);
+    qd_graph_destroy(graph);
+    if (status == QD_OK)
+        status = qd_session_create(state.program, shop->threads, &state.session, err);
+    if (status == QD_OK) {
+        qd_session_observe(state.session, observe, &state);
+        status = qd_samples_visit(shop, samples, qd_program_graph(state.program), run_feed, &state, err);
+    }
+    qd_session_destroy(state.session);
+    qd_program_destroy(state.program);
+    return status;
+}

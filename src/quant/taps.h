@@ -1,0 +1,19 @@
+/* Watching tensors inside a graph while samples stream through it. Nothing is kept but what the watcher keeps. */
+#ifndef QD_QUANT_TAPS_H
+#define QD_QUANT_TAPS_H
+
+#include "quant/samples.h"
+
+/* Taps a value of `graph`, which is a copy made for the purpose; and with it `other`, unless that is NULL. */
+void qd_tap(qd_graph *graph, size_t index, qd_value *value, qd_value *other);
+
+/* Likewise for the input or output of a convolution, which is then seen as the engine holds it: channels last. */
+void qd_tap_image(qd_graph *graph, size_t index, qd_value *value);
+
+typedef void qd_watcher(void *context, size_t index, const qd_tensor *const *tensors);
+
+/* Runs only as much of the graph as its taps need. It takes over the graph, even on failure. */
+qd_status qd_watch(qd_workshop *shop, qd_graph *graph, const qd_samples *samples, qd_watcher *watcher, void *context,
+                   qd_error *err);
+
+#endif

@@ -1,0 +1,29 @@
+/* What every stage of a job has at hand: the threads, and the ways to tell the user about progress and trouble. */
+#ifndef QD_QUANT_WORKSHOP_H
+#define QD_QUANT_WORKSHOP_H
+
+#include <stdbool.h>
+
+#include "quant/job.h"
+
+typedef struct qd_workshop {
+    qd_threads *threads;
+    json_t *warnings;  /* An array of strings. */
+    bool lost_warning; /* For lack of memory. */
+
+    qd_progress *progress;
+    void *progress_context;
+    const char *stage;
+    double stage_begin; /* The part of the whole job that the work in hand covers. */
+    double stage_end;
+} qd_workshop;
+
+/* Starts work that takes the job from where the last ended to the fraction `end`. */
+void qd_begin_stage(qd_workshop *shop, const char *stage, double end);
+
+void qd_stage_progress(const qd_workshop *shop, size_t done, size_t total);
+
+/* Adds a warning to the report, unless it is there already. */
+void qd_warn(qd_workshop *shop, const char *format, ...) QD_PRINTF(2, 3);
+
+#endif
