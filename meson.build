@@ -12,7 +12,9 @@ add_project_arguments(
   '-DQD_VERSION="@0@"'.format(meson.project_version()),
   # A fused multiply-add rounds differently, and requantization must give the same bits on every CPU.
   '-ffp-contract=off',
+  # These let GCC vectorise square roots and choices between floats. Nothing reads errno or the exception flags for them.
   '-fno-math-errno',
+  '-fno-trapping-math',
   '-Wshadow',
   '-Wstrict-prototypes',
   '-Wmissing-prototypes',
