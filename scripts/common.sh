@@ -42,3 +42,9 @@ build() {
     configure "$@"
     ninja -C "$repo/$1" >&2
 }
+
+# Builds build/quantd alone, which needs no test libraries. A build folder that is already there keeps its options.
+build_quantd() {
+    [[ -f $repo/build/build.ninja ]] || configure build -Dtests=false
+    ninja -C "$repo/build" quantd >&2
+}
