@@ -17,9 +17,13 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
+    {"serve", qd_command_serve, "run the service"},
+    {"quantize", qd_command_quantize, "quantize a model, with no server"},
     {"run", qd_command_run, "run one inference"},
     {"bench", qd_command_bench, "time one inference"},
     {"inspect", qd_command_inspect, "list what is in a model, and whether quantd can run it"},
+    {"health", qd_command_health, "ask a running service whether it is well"},
+    {"job", qd_command_job, NULL},
     {"worker", NULL, NULL},
 };
 

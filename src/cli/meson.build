@@ -1,13 +1,18 @@
 cli_sources = files(
   'bench.c',
   'blas.c',
+  'health.c',
   'inference.c',
   'inspect.c',
+  'job.c',
   'main.c',
   'options.c',
   'output.c',
   'profile.c',
+  'quantize.c',
   'run.c',
+  'serve.c',
+  'summary.c',
   'survey.c',
 )
 
