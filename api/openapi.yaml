@@ -605,6 +605,7 @@ components:
           items:
             type: object
             required: [precision]
+            anyOf: [required: [match], required: [op]]
             additionalProperties: false
             properties:
               match: {type: string, description: A glob for the node's name.}
@@ -614,10 +615,9 @@ components:
         target: {type: string, enum: [cpu, quantd]}
         calibrator: {type: string, enum: [auto, minmax, percentile, mse]}
         device: {type: string, enum: [auto, cpu]}
-        batch_size: {type: [integer, 'null'], minimum: 1}
-        name:
-          description: To point at the result if the job succeeds.
-          oneOf: [{$ref: '#/components/schemas/NameText'}, {type: 'null'}]
+        rest: {type: string, enum: [keep]}
+        batch_size: {type: integer, minimum: 1}
+        name: {$ref: '#/components/schemas/NameText', description: To point at the result if the job succeeds.}
         tags: {type: array, items: {type: string}}
     Job:
       type: object
@@ -635,7 +635,7 @@ components:
             model: {$ref: '#/components/schemas/Id'}
             calibration: {$ref: '#/components/schemas/OptionalId'}
             validation: {$ref: '#/components/schemas/OptionalId'}
-        config: {type: object, description: The Config with its defaults filled in.}
+        config: {$ref: '#/components/schemas/Config', description: With its defaults filled in.}
         result:
           type: [object, 'null']
           required: [model, version]
@@ -657,6 +657,10 @@ components:
       description: docs/quantizing.md explains it.
       required: [size, latency_ms, measured_on, fidelity, layers, warnings]
       properties:
+        version: {type: integer, description: Of the report's format.}
+        quantd_version: {type: string}
+        inputs: {type: object, description: 'The ids of the model and the datasets, as in the job.'}
+        config: {$ref: '#/components/schemas/Config'}
         size:
           type: object
           properties:
@@ -695,7 +699,7 @@ components:
               sqnr_db: {type: [number, 'null']}
               reason: {type: string}
         plan: {type: object}
-        warnings: {type: array}
+        warnings: {type: array, items: {type: string}}
     Datatype:
       type: string
       examples: [BOOL, UINT8, UINT16, UINT32, UINT64, INT8, INT16, INT32, INT64, FP16, BF16, FP32, FP64]
