@@ -32,9 +32,11 @@ configure() {
     local folder=$repo/$1 log
     shift
     if [[ -f $folder/build.ninja ]]; then
-        set -- --reconfigure "$@"
+        set -- configure "$@" "$folder" # Meson 1.0's `setup --reconfigure` drops changes to compiler options.
+    else
+        set -- setup "$@" "$folder" "$repo"
     fi
-    log=$(meson setup "$@" "$folder" "$repo" 2>&1) || fail "meson failed:"$'\n'"$log"
+    log=$(meson "$@" 2>&1) || fail "meson failed:"$'\n'"$log"
 }
 
 # build FOLDER OPTION...
