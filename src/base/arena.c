@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include <assert.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
@@ -69,6 +70,7 @@ char *qd_arena_strdup(qd_arena *arena, const char *text)
 
 char *qd_arena_vprintf(qd_arena *arena, const char *format, va_list arguments)
 {
+    assert(format); /* Without this, GCC warns of the path that UBSan adds for a null one. */
     va_list again;
     va_copy(again, arguments);
     size_t bytes = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;

@@ -1,10 +1,13 @@
-core_deps += [dependency('libuv'), dependency('jansson')]
+core_deps += [dependency('libuv'), dependency('jansson'), dependency('nettle')]
 core_sources += files(
   'arena.c',
   'buffer.c',
   'cpu.c',
+  'digest.c',
   'error.c',
+  'file.c',
   'json.c',
+  'log.c',
   'map.c',
   'memory.c',
   'name.c',

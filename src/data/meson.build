@@ -1,6 +1,3 @@
-core_deps += [dependency('nettle')]
-core_sources += files('../base/digest.c', '../base/file.c')
-
 core_deps += [dependency('zlib')]
 core_sources += files(
   'cast.c',

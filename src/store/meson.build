@@ -1,6 +1,5 @@
 service_deps += [dependency('sqlite3', version: '>=3.35')]
 service_sources += files(
-  '../base/log.c',
   'folder.c',
   'path.c',
   'scratch.c',
