@@ -3,6 +3,7 @@
 #include "engine/passes/passes.h"
 #include "engine/passes/qdq.h"
 #include "graph/attr.h"
+#include "graph/pattern.h"
 #include "ops/quantized/integer_product.h"
 
 /* A kind of product, and what it becomes once it has an epilogue. */
@@ -106,24 +107,30 @@ void qd_absorb_epilogues(qd_graph *graph)
     }
 }
 
-static bool can_take_residual(const qd_value *operand)
+/* The output stage reads its own codes as it made them, and a model need not. */
+static bool can_take_residual(const qd_value *operand, const qd_coding *read_as)
 {
-    const product_kind *kind = kind_of(operand->producer);
-    return kind && qd_node_input(operand->producer, QD_Y_SCALE) && qd_value_sole_reader(operand);
+    const qd_node *product = operand->producer;
+    float scale;
+    if (!kind_of(product) || !qd_value_is_number(qd_node_input(product, QD_Y_SCALE), &scale))
+        return false;
+    const qd_tensor *zero_point = &product->inputs[QD_Y_ZERO_POINT]->constant;
+    qd_coding made_as = qd_coding_of(scale, (int32_t)qd_tensor_int(zero_point, 0), zero_point->dtype == QD_I8);
+    return qd_is_same_coding(&made_as, read_as) && qd_value_sole_reader(operand);
 }
 
 /* Whether the two have one shape is not known until a run, so the sum stays, and steps aside if they do. */
 static void offer_residual(qd_node *sum)
 {
     qd_coded_sum codings = qd_coded_sum_get(sum);
-    bool swaps = can_take_residual(sum->inputs[1]);
-    qd_value *own = sum->inputs[swaps];
-    qd_value *residual = sum->inputs[!swaps];
-    if (!can_take_residual(own))
+    bool swaps = can_take_residual(sum->inputs[1], &codings.b);
+    if (!swaps && !can_take_residual(sum->inputs[0], &codings.a))
         return;
     if (swaps)
         codings = (qd_coded_sum){codings.b, codings.a, codings.sum};
 
+    qd_value *own = sum->inputs[swaps];
+    qd_value *residual = sum->inputs[!swaps];
     qd_node_set_input(sum, 0, own);
     qd_node_set_input(sum, 1, residual);
     qd_coded_sum_set(sum, &codings);

@@ -20,7 +20,7 @@ static bool reduces_last_axis(const qd_node *mean, int rank)
     const qd_tensor *axes = qd_value_constant(qd_node_input(mean, 1));
     if (!axes || qd_tensor_count(axes) != 1 || qd_attr_int(mean, "keepdims", 1) != 1)
         return false;
-    return qd_tensor_int(axes, 0) == -1 || qd_tensor_int(axes, 0) == rank - 1;
+    return qd_tensor_int(axes, 0) == -1 || (rank > 0 && qd_tensor_int(axes, 0) == rank - 1);
 }
 
 static bool is_vector(const qd_value *value)

@@ -43,14 +43,18 @@ static qd_node *build_product(const qd_builder *b, const char *op, qd_value *con
 /* Gemm's options become nodes of their own, which are folded or absorbed in the usual cases. */
 static qd_value *lower_gemm(const qd_builder *b, const qd_node *gemm, qd_value *roles[QD_PRODUCT_ROLES])
 {
-    if (qd_attr_int(gemm, "transA", 0))
+    if (qd_attr_int(gemm, "transA", 0)) {
+        if (roles[QD_A]->rank != 2)
+            return NULL;
         roles[QD_A] = QD_BUILD(b, "Transpose", roles[QD_A]);
+    }
     if (qd_attr_int(gemm, "transB", 0))
         roles[QD_B] = QD_BUILD(b, "Transpose", roles[QD_B]);
     roles[QD_A_SCALE] = qd_build_times(b, roles[QD_A_SCALE], qd_attr_float(gemm, "alpha", 1));
     qd_value *product = qd_node_output(build_product(b, "quantd:IntegerMatMul", roles), 0);
     qd_value *addend = qd_node_input(gemm, 2);
-    return addend ? QD_BUILD(b, "Add", product, qd_build_times(b, addend, qd_attr_float(gemm, "beta", 1))) : product;
+    float beta = qd_attr_float(gemm, "beta", 1);
+    return addend && beta != 0 ? QD_BUILD(b, "Add", product, qd_build_times(b, addend, beta)) : product;
 }
 
 static qd_value *lower_product(const qd_builder *b, const qd_match *match)
@@ -212,11 +216,6 @@ static void carry_codes(const chain *path, qd_node *quantize, qd_value *codes)
     qd_value_supersede(quantize->outputs[0], QD_BUILD(&b, "Identity", codes));
 }
 
-static bool is_same_coding(const qd_coding *a, const qd_coding *b)
-{
-    return a->scale == b->scale && a->zero_point == b->zero_point && a->flip == b->flip;
-}
-
 /* Quantizing commutes with moving elements. Done early, it cancels a DequantizeLinear or can join an output stage. */
 static void hoist(qd_node *quantize, const qd_coding *coding)
 {
@@ -224,7 +223,7 @@ static void hoist(qd_node *quantize, const qd_coding *coding)
     qd_value *source = path.first->inputs[path.slot];
     qd_coding source_coding;
     if (qd_constant_coding(source->producer, "DequantizeLinear", &source_coding)) {
-        if (path.factor == 1 && is_same_coding(&source_coding, coding))
+        if (path.factor == 1 && qd_is_same_coding(&source_coding, coding))
             carry_codes(&path, quantize, source->producer->inputs[0]);
         return;
     }

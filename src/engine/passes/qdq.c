@@ -39,6 +39,11 @@ bool qd_constant_coding(const qd_node *node, const char *op, qd_coding *coding)
     return true;
 }
 
+bool qd_is_same_coding(const qd_coding *a, const qd_coding *b)
+{
+    return a->scale == b->scale && a->zero_point == b->zero_point && a->flip == b->flip;
+}
+
 bool qd_constant_clamp(const qd_node *node, qd_range *bounds)
 {
     if (qd_node_is(node, "Relu")) {

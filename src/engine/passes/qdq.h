@@ -12,6 +12,9 @@ qd_dtype qd_codes_dtype(const qd_node *node);
 /* Whether the node is `op`, between float32 and 8 bits, with one constant, positive scale; and if so its coding. */
 bool qd_constant_coding(const qd_node *node, const char *op, qd_coding *coding);
 
+/* Whether each byte stands for the same number in both. */
+bool qd_is_same_coding(const qd_coding *a, const qd_coding *b);
+
 /* Whether the node is a Relu, or a Clip with constant bounds; and if so those. */
 bool qd_constant_clamp(const qd_node *node, qd_range *bounds);
 
