@@ -47,22 +47,34 @@ static void release(void *state)
     qd_weights_destroy(state);
 }
 
-/* An operand has one scale and zero point, one for each row or column, or those for each of its matrices too. */
+/* Whether these are one for each row of A or column of B: the same for all its matrices, or for each its own. */
+static bool is_one_for_each_line(const qd_shape *parameters, const qd_shape *matrices, qd_product_role operand)
+{
+    if (matrices->rank < 2)
+        return false;
+    int line_axis = operand == QD_A ? -2 : -1;
+    int64_t lines = matrices->dims[matrices->rank + line_axis];
+    if (parameters->rank == 1)
+        return parameters->dims[0] == lines;
+
+    qd_shape for_each = *matrices;
+    for_each.dims[matrices->rank + (operand == QD_A ? -1 : -2)] = 1;
+    return qd_shape_equal(parameters, &for_each) ||
+           (parameters->dims[parameters->rank + line_axis] == lines && qd_shape_count(parameters) == (size_t)lines);
+}
+
 static qd_status count_parameters(const qd_call *call, qd_product_role operand, size_t *count, qd_error *err)
 {
     const qd_shape *shape = &qd_product_input(call, operand)->shape;
-    int axis = shape->rank - (operand == QD_A ? 2 : 1);
-    size_t lines = shape->rank > 1 ? (size_t)shape->dims[axis] : 1;
-    size_t all_lines = lines * qd_shape_product(shape, 0, shape->rank - 2);
     *count = 1;
     for (qd_product_role role = operand + 1; role <= operand + 2; role++) {
         const qd_tensor *parameters = qd_product_input(call, role);
         size_t given = parameters ? qd_tensor_count(parameters) : 1;
         if (given == 1)
             continue;
-        if ((given != lines && given != all_lines) || (*count != 1 && *count != given) || given == 0)
-            return qd_fail(err, QD_INVALID_DATA, "%zu scales or zero points do not fit an operand of shape %s", given,
-                           qd_shape_format(shape).text);
+        if (!is_one_for_each_line(&parameters->shape, shape, operand) || (*count != 1 && *count != given))
+            return qd_fail(err, QD_INVALID_DATA, "scales or zero points of shape %s do not fit an operand of shape %s",
+                           qd_shape_format(&parameters->shape).text, qd_shape_format(shape).text);
         *count = given;
     }
     return QD_OK;

@@ -115,6 +115,8 @@ static qd_status infer_dequantize(qd_call *call, qd_error *err)
         real = call->inputs[SCALE]->dtype;
     if (!is_narrow_integer(x->dtype) && x->dtype != QD_I32)
         return qd_refuse_dtype(call, X, err);
+    if (!qd_dtype_is_float(real))
+        return qd_fail(err, QD_INVALID_MODEL, "codes cannot be dequantized to %s", qd_dtype_name(real));
     qd_call_set_output(call, 0, real, &x->shape);
     return plan(call, real, x->dtype, err);
 }
