@@ -15,7 +15,3 @@ cli_sources = files(
   'summary.c',
   'survey.c',
 )
-
-if get_option('tests')
-  executable('rewrite_onnx', '../../tests/tools/rewrite_onnx.c', dependencies: core)
-endif

@@ -38,6 +38,9 @@ qd_status qd_call_infer(qd_call *call, qd_error *err)
     for (size_t slot = 0; slot < call->node->output_count; slot++)
         if (call->outputs[slot])
             IN_NODE(qd_shape_check(&call->outputs[slot]->shape, QD_INVALID_DATA, err), call, err);
+    /* Such a call is not run, and the other axes of an empty tensor may be of any length. */
+    if (qd_call_output_elements(call) == 0)
+        call->scratch_bytes = 0;
     return QD_OK;
 }
 

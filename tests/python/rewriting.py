@@ -12,7 +12,8 @@ from support import QUANTD
 
 @functools.cache
 def tool():
-    return next(Path(QUANTD).parent.rglob("rewrite_onnx"), None) or pytest.skip("rewrite_onnx is not built")
+    path = Path(QUANTD).parent / "tests" / "unit" / "rewrite_onnx"
+    return path if path.exists() else pytest.skip("rewrite_onnx is not built")
 
 
 def run_tool(source, folder, opset):

@@ -1,10 +1,20 @@
 cmocka = dependency('cmocka')
 
 # Each name is a file test_NAME.c with its own main.
-unit_tests = ['base', 'data', 'engine', 'graph', 'kernels', 'onnx', 'ops', 'qgemm', 'quant', 'store', 'worker']
+unit_tests = ['base', 'data', 'engine', 'graph', 'kernels', 'onnx', 'qgemm', 'store']
+
+# This one counts allocations, and makes them fail.
+link_args = {'engine': ['-Wl,--wrap=posix_memalign']}
 
 foreach name : unit_tests
-  if import('fs').exists('test_' + name + '.c')
-    test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: [service, cmocka]), timeout: 300)
-  endif
+  program = executable(
+    'test_' + name,
+    'test_' + name + '.c',
+    dependencies: [service, cmocka],
+    link_args: link_args.get(name, []),
+  )
+  test(name, program, timeout: 300)
 endforeach
+
+# For tests/python/rewriting.py, which looks for it here.
+executable('rewrite_onnx', '../tools/rewrite_onnx.c', dependencies: core)

@@ -1,0 +1,306 @@
+/* The thread pool, memory, containers, errors and text. */
+#include <pthread.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/json.h"
+#include "base/map.h"
+#include "base/memory.h"
+#include "base/spelling.h"
+#include "base/threads.h"
+#include "testing.h"
+
+enum {
+    MOST_TASKS = 300,
+    CALLERS = 4,
+};
+
+static qd_error err;
+
+/* Threads. cmocka cannot fail a test from another thread, so tasks only count their faults. */
+
+typedef struct ledger {
+    qd_threads *pool;
+    unsigned visits[MOST_TASKS];
+    atomic_bool in_use[QD_MAX_THREADS];
+    atomic_size_t faults;
+} ledger;
+
+static void visit(void *context, size_t index, size_t thread)
+{
+    ledger *book = context;
+    book->faults += thread >= qd_threads_count(book->pool) || atomic_exchange(&book->in_use[thread], true);
+    book->visits[index]++;
+    book->in_use[thread] = false;
+}
+
+static void settle(ledger *book, size_t count)
+{
+    for (size_t i = 0; i < MOST_TASKS; i++)
+        book->faults += book->visits[i] != (i < count);
+    memset(book->visits, 0, sizeof book->visits);
+}
+
+static void *run_loops(void *context)
+{
+    ledger *book = context;
+    for (size_t count = 0; count <= MOST_TASKS; count++) {
+        qd_parallel_for(book->pool, count, visit, book);
+        settle(book, count);
+        if (count % 100 == 0)
+            usleep(2000); /* Long enough for the helpers to fall asleep. */
+    }
+    return NULL;
+}
+
+static void every_index_runs_once(void **state)
+{
+    (void)state;
+    for (size_t threads = 0; threads <= 8; threads++) {
+        ledger book = {0};
+        if (threads > 0)
+            assert_ok(qd_threads_create(threads, &book.pool, &err));
+        assert_int_equal(qd_threads_count(book.pool), QD_MAX(threads, 1));
+        run_loops(&book);
+        qd_threads_destroy(book.pool);
+        assert_int_equal(book.faults, 0);
+    }
+    qd_threads *pool;
+    assert_fails(qd_threads_create(QD_MAX_THREADS + 1, &pool, &err), QD_INVALID_REQUEST, "too many");
+}
+
+static void callers_can_share_a_pool(void **state)
+{
+    (void)state;
+    qd_threads *pool = NULL;
+    ledger books[CALLERS] = {0};
+    pthread_t callers[CALLERS];
+    assert_ok(qd_threads_create(3, &pool, &err));
+    for (size_t i = 0; i < CALLERS; i++) {
+        books[i].pool = pool;
+        assert_int_equal(pthread_create(&callers[i], NULL, run_loops, &books[i]), 0);
+    }
+    for (size_t i = 0; i < CALLERS; i++)
+        pthread_join(callers[i], NULL);
+    qd_threads_destroy(pool);
+    for (size_t i = 0; i < CALLERS; i++)
+        assert_int_equal(books[i].faults, 0);
+}
+
+/* Stays until all tasks are under way at once, or for ten seconds. */
+static void meet(void *context, size_t index, size_t thread)
+{
+    (void)index;
+    atomic_uint *present = context;
+    *present |= 1U << thread;
+    for (int waited_ms = 0; *present != 7 && waited_ms < 10000; waited_ms++)
+        usleep(1000);
+}
+
+static void sleeping_helpers_are_woken(void **state)
+{
+    (void)state;
+    qd_threads *pool = NULL;
+    atomic_uint present = 0;
+    assert_ok(qd_threads_create(3, &pool, &err));
+    usleep(20000);
+    qd_parallel_for(pool, 3, meet, &present);
+    qd_threads_destroy(pool);
+    assert_int_equal(present, 7);
+}
+
+static void visit_range(void *context, size_t begin, size_t end)
+{
+    ledger *book = context;
+    book->faults += begin % 7 != 0 || end <= begin || end - begin > 7;
+    for (size_t i = begin; i < end; i++)
+        book->visits[i]++;
+}
+
+static void ranges_keep_their_grain(void **state)
+{
+    (void)state;
+    ledger book = {0};
+    assert_ok(qd_threads_create(3, &book.pool, &err));
+    for (size_t count = 0; count < 50; count++) {
+        qd_parallel_ranges(book.pool, count, 7, visit_range, &book);
+        settle(&book, count);
+    }
+    qd_threads_destroy(book.pool);
+    assert_int_equal(book.faults, 0);
+}
+
+/* Memory */
+
+static void sizes_that_overflow_are_refused(void **state)
+{
+    (void)state;
+    assert_null(qd_alloc(SIZE_MAX / 2 + 1, 2));
+    assert_null(qd_alloc_zeroed(SIZE_MAX, 1));
+    assert_null(qd_buffer_create(SIZE_MAX - 1));
+
+    QD_LIST(size_t) list = {0};
+    for (size_t i = 0; i < 100; i++)
+        assert_true(qd_list_push(&list, i));
+    assert_false(qd_list_reserve(&list, SIZE_MAX));
+    assert_false(qd_list_reserve(&list, SIZE_MAX / 4));
+    assert_int_equal((uintptr_t)list.items % QD_ALIGNMENT, 0);
+    for (size_t i = 0; i < list.count; i++)
+        assert_int_equal(list.items[i], i);
+    qd_free(list.items);
+}
+
+static void arena_blocks_are_zeroed_aligned_and_apart(void **state)
+{
+    (void)state;
+    qd_arena arena = {0};
+    uint8_t *blocks[250];
+    size_t sizes[QD_COUNT(blocks)];
+    for (size_t i = 0; i < QD_COUNT(blocks); i++) {
+        sizes[i] = random_below(i % 25 == 0 ? 100000 : 700) * (i % 10 != 1);
+        blocks[i] = qd_arena_alloc(&arena, sizes[i], 1);
+        assert_non_null(blocks[i]);
+        assert_int_equal((uintptr_t)blocks[i] % alignof(max_align_t), 0);
+        for (size_t at = 0; at < sizes[i]; at++)
+            blocks[i][at] ^= (uint8_t)i;
+    }
+    for (size_t i = 0; i < QD_COUNT(blocks); i++)
+        for (size_t at = 0; at < sizes[i]; at++)
+            assert_int_equal(blocks[i][at], i);
+    assert_ok(qd_arena_status(&arena, &err));
+    qd_arena_deinit(&arena);
+}
+
+static void an_arena_remembers_a_failure(void **state)
+{
+    (void)state;
+    qd_arena arena = {0};
+    assert_null(qd_arena_alloc(&arena, SIZE_MAX / 2 + 1, 2));
+    assert_string_equal(qd_arena_printf(&arena, "%s_%d", "conv", 12), "conv_12");
+    assert_string_equal(qd_arena_copy(&arena, "abcdef", 3), "abc");
+    assert_int_equal(qd_arena_status(&arena, &err), QD_OUT_OF_MEMORY);
+    qd_arena_deinit(&arena);
+}
+
+static void a_map_keeps_its_entries_as_it_grows(void **state)
+{
+    (void)state;
+    static char keys[3000][8];
+    qd_map map = {0};
+    assert_null(qd_map_get(&map, ""));
+    for (size_t i = 0; i < QD_COUNT(keys); i++) {
+        snprintf(keys[i], sizeof keys[i], "%zu", i);
+        assert_null(qd_map_get(&map, keys[i]));
+        assert_true(qd_map_put(&map, keys[i], keys[i]));
+    }
+    assert_true(qd_map_put(&map, "7", &map));
+    assert_int_equal(map.count, QD_COUNT(keys));
+    for (size_t i = 0; i < QD_COUNT(keys); i++)
+        assert_ptr_equal(qd_map_get(&map, keys[i]), i == 7 ? (void *)&map : keys[i]);
+    qd_map_deinit(&map);
+}
+
+/* Errors and text */
+
+static void a_long_context_leaves_room_for_the_cause(void **state)
+{
+    (void)state;
+    qd_error_set(&err, QD_INVALID_DATA, "the cause");
+    qd_error_prefix(&err, "node '%5000s'", "x");
+    qd_error_prefix(&err, "model %d", 3);
+    assert_fails(err.status, QD_INVALID_DATA, ": the cause");
+    assert_memory_equal(err.message, "model 3: node '", 15);
+    for (qd_status status = QD_OK; status <= QD_INTERNAL; status++)
+        assert_int_equal(qd_status_from_code(qd_status_code(status)), status);
+}
+
+static void bytes_that_are_not_utf8_are_spelled_out(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"", ""},
+        {"\xc3\xa9 \xe2\x82\xac \xf4\x8f\xbf\xbf", "\xc3\xa9 \xe2\x82\xac \xf4\x8f\xbf\xbf"},
+        {"x\xffy", "x\\xffy"},
+        {"\xe2\x82", "\\xe2\\x82"},                   /* Cut short. */
+        {"\xc0\xaf", "\\xc0\\xaf"},                   /* Overlong. */
+        {"\xed\xa0\x80", "\\xed\\xa0\\x80"},          /* A surrogate. */
+        {"\xf4\x90\x80\x80", "\\xf4\\x90\\x80\\x80"}, /* Past the last code point. */
+    };
+    for (size_t i = 0; i < QD_COUNT(cases); i++) {
+        json_t *text = qd_json_text(cases[i][0]);
+        assert_string_equal(json_string_value(text), cases[i][1]);
+        json_decref(text);
+    }
+    for (int round = 0; round < 20000; round++) {
+        char bytes[6] = {0};
+        for (size_t i = 0; i + 1 < sizeof bytes; i++)
+            bytes[i] = (char)random_int(0x70, 0xff);
+        json_t *text = qd_json_text(bytes);
+        assert_non_null(text);
+        json_decref(text);
+    }
+    assert_true(json_is_null(qd_json_text(NULL)) && json_is_null(qd_json_number(NAN)));
+}
+
+static qd_status parse(const char *text)
+{
+    json_t *object = NULL;
+    qd_status status = qd_json_parse_object(text, text ? strlen(text) : 0, "it", QD_INVALID_CONFIG, &object, &err);
+    assert_int_equal(json_is_object(object), status == QD_OK);
+    json_decref(object);
+    return status;
+}
+
+static void only_a_sound_object_is_parsed(void **state)
+{
+    (void)state;
+    assert_ok(parse("\xef\xbb\xbf{\"a\": 1}"));
+    assert_fails(parse("{\"a\": 1, \"a\": 2}"), QD_INVALID_CONFIG, "duplicate");
+    assert_fails(parse("[1]"), QD_INVALID_CONFIG, "it must be a JSON object");
+    assert_fails(parse("{\n\"a\""), QD_INVALID_CONFIG, "line 2");
+    assert_fails(parse(NULL), QD_INVALID_CONFIG, "not valid JSON");
+}
+
+static void suggestions_are_the_nearest_distinct_words(void **state)
+{
+    (void)state;
+    char long_word[1000] = {0};
+    memset(long_word, 'k', sizeof long_word - 1);
+    const char *const words[] = {long_word, "sitting", "", "mitten", "bitter", "mitten", "sitting"};
+    qd_suggestions suggestions = {.word = "kitten"};
+    for (size_t i = 0; i < QD_COUNT(words); i++)
+        qd_suggestions_offer(&suggestions, words[i]);
+    const char *const want[] = {"mitten", "bitter", "sitting"};
+    for (size_t i = 0; i < QD_SUGGESTIONS; i++) {
+        assert_string_equal(suggestions.nearest[i], want[i]);
+        assert_int_equal(suggestions.distances[i], i + 1);
+    }
+
+    suggestions = (qd_suggestions){.word = long_word};
+    qd_suggestions_offer(&suggestions, "k");
+    assert_string_equal(suggestions.nearest[0], "k");
+    assert_null(suggestions.nearest[1]);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_index_runs_once),
+        cmocka_unit_test(callers_can_share_a_pool),
+        cmocka_unit_test(sleeping_helpers_are_woken),
+        cmocka_unit_test(ranges_keep_their_grain),
+        cmocka_unit_test(sizes_that_overflow_are_refused),
+        cmocka_unit_test(arena_blocks_are_zeroed_aligned_and_apart),
+        cmocka_unit_test(an_arena_remembers_a_failure),
+        cmocka_unit_test(a_map_keeps_its_entries_as_it_grows),
+        cmocka_unit_test(a_long_context_leaves_room_for_the_cause),
+        cmocka_unit_test(bytes_that_are_not_utf8_are_spelled_out),
+        cmocka_unit_test(only_a_sound_object_is_parsed),
+        cmocka_unit_test(suggestions_are_the_nearest_distinct_words),
+    };
+    seed_random();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,367 @@
+/* Memory plans, sessions, and running out of memory. What the passes make of a graph is tested in tests/python. */
+#include <errno.h>
+
+#include "engine/engine.h"
+#include "engine/memory_plan.h"
+#include "graph/attr.h"
+#include "graph/build.h"
+#include "onnx/upgrade.h"
+#include "testing.h"
+
+static qd_error err;
+static qd_graph *graph;
+static qd_builder b;
+static qd_program *program;
+static qd_session *session;
+static const qd_tensor *outputs;
+
+/* The linker sends the allocator's calls here. Those from `first_failure` to `last_failure` fail. */
+static size_t allocations;
+static size_t first_failure = SIZE_MAX;
+static size_t last_failure;
+
+int real_allocate(void **memory, size_t alignment, size_t bytes) __asm__("__real_posix_memalign");
+int counted_allocate(void **memory, size_t alignment, size_t bytes) __asm__("__wrap_posix_memalign");
+
+int counted_allocate(void **memory, size_t alignment, size_t bytes)
+{
+    size_t number = allocations++;
+    return number >= first_failure && number <= last_failure ? ENOMEM : real_allocate(memory, alignment, bytes);
+}
+
+static int create_graph(void **state)
+{
+    (void)state;
+    graph = qd_graph_create();
+    graph->opset = QD_NEWEST_OPSET;
+    b = (qd_builder){graph, NULL, "t"};
+    return 0;
+}
+
+static void close_session(void)
+{
+    qd_session_destroy(session);
+    qd_program_destroy(program);
+    session = NULL;
+    program = NULL;
+}
+
+static int destroy_all(void **state)
+{
+    (void)state;
+    first_failure = SIZE_MAX;
+    close_session();
+    qd_graph_destroy(graph);
+    release_fenced();
+    return 0;
+}
+
+static qd_value *input(const char *name, qd_dtype dtype, qd_shape shape)
+{
+    qd_value *value = qd_value_create(graph, name);
+    qd_graph_add_input(graph, &(qd_port){.value = value, .dtype = dtype, .has_shape = true, .shape = shape});
+    return value;
+}
+
+static void output(qd_value *value)
+{
+    qd_graph_add_output(graph, &(qd_port){.value = value, .dtype = QD_F32});
+}
+
+static qd_status open_session(void)
+{
+    QD_TRY(qd_program_create(graph, NULL, &program, &err));
+    return qd_session_create(program, NULL, &session, &err);
+}
+
+#define RUN(...) qd_session_run(session, (qd_tensor[]){__VA_ARGS__}, &outputs, &err)
+#define FLOATS(data, ...) ((qd_tensor){QD_F32, QD_SHAPE(__VA_ARGS__), data, NULL})
+#define INTS(...) ((qd_tensor){QD_I64, QD_SHAPE(QD_SHAPE(__VA_ARGS__).rank), (int64_t[]){__VA_ARGS__}, NULL})
+
+static void assert_output(size_t index, qd_tensor want)
+{
+    assert_string_equal(qd_shape_format(&outputs[index].shape).text, qd_shape_format(&want.shape).text);
+    assert_memory_equal(outputs[index].data, want.data, qd_tensor_bytes(&want));
+}
+
+/* Memory plans */
+
+static void check_random_plan(size_t longest_life)
+{
+    qd_memory_plan plan = {0};
+    qd_region placed[120];
+    size_t step = 0;
+    for (size_t i = 0; i < QD_COUNT(placed); i++, step += random_flag()) {
+        qd_region *region = &placed[i];
+        region->bytes = random_below(8) ? random_below(2000) : 0;
+        region->last_step = random_below(20) ? step + random_below(longest_life) : SIZE_MAX;
+        assert_true(qd_memory_place(&plan, region->bytes, step, region->last_step, &region->offset));
+        assert_int_equal(region->offset % QD_ALIGNMENT, 0);
+        assert_true(region->offset + region->bytes <= plan.total_bytes);
+        for (const qd_region *other = placed; other < region; other++) {
+            size_t end = QD_MIN(region->offset + region->bytes, other->offset + other->bytes);
+            assert_true(other->last_step < step || end <= QD_MAX(region->offset, other->offset));
+        }
+    }
+    qd_free(plan.live.items);
+}
+
+static void live_regions_never_overlap(void **state)
+{
+    (void)state;
+    for (size_t round = 0; round < 200; round++)
+        check_random_plan(1 + round % 20);
+}
+
+static void a_chain_needs_two_regions(void **state)
+{
+    (void)state;
+    qd_memory_plan plan = {0};
+    size_t offset;
+    for (size_t step = 0; step < 50; step++)
+        assert_true(qd_memory_place(&plan, 1024, step, step + 1, &offset));
+    assert_int_equal(plan.total_bytes, 2048);
+    qd_free(plan.live.items);
+}
+
+/* Sessions */
+
+static float six[] = {1, 2, 3, 4, 5, 6};
+static float negated_six[] = {-1, -2, -3, -4, -5, -6};
+
+static void a_view_keeps_its_source_alive(void **state)
+{
+    (void)state;
+    qd_value *x = input("x", QD_F32, QD_SHAPE(1, 2));
+    qd_value *view = QD_BUILD(&b, "Flatten", QD_BUILD(&b, "Flatten", QD_BUILD(&b, "Neg", x)));
+    qd_value *doubled = QD_BUILD(&b, "Add", x, x);
+    output(QD_BUILD(&b, "Add", QD_BUILD(&b, "Mul", doubled, doubled), view));
+    output(QD_BUILD(&b, "Flatten", doubled));
+    output(x);
+    output(qd_build_float(&b, 7));
+    assert_ok(open_session());
+    assert_ok(RUN(FLOATS(six, 1, 2)));
+    assert_output(0, FLOATS(((float[]){3, 14}), 1, 2));
+    assert_output(1, FLOATS(((float[]){2, 4}), 1, 2));
+    assert_output(2, FLOATS(six, 1, 2));
+    assert_int_equal(qd_tensor_int(&outputs[3], 0), 7);
+}
+
+/* Runs x times its length, and returns the number of allocations that this took. */
+static size_t run_with_length(size_t length)
+{
+    float *x = fenced_floats(length, -1, 1);
+    float *want = fenced(length, sizeof *want);
+    for (size_t i = 0; i < length; i++)
+        want[i] = x[i] * (float)length;
+    size_t before = allocations;
+    assert_ok(RUN(FLOATS(x, (int64_t)length)));
+    assert_output(0, FLOATS(want, (int64_t)length));
+    release_fenced();
+    return allocations - before;
+}
+
+static void recent_shapes_are_remembered(void **state)
+{
+    (void)state;
+    qd_value *x = input("x", QD_F32, QD_SHAPE(-1));
+    qd_node *length = QD_BUILD_NODE(&b, "Cast", QD_BUILD(&b, "Shape", x));
+    qd_attr_set_int(length, "to", QD_F32);
+    output(QD_BUILD(&b, "Mul", x, length->outputs[0]));
+    assert_ok(open_session());
+
+    run_with_length(0);
+    for (size_t size = 1; size <= 100; size++) {
+        assert_true(run_with_length(size) > 0);
+        assert_int_equal(run_with_length(size / 8 * 8), 0);
+        assert_int_equal(run_with_length(0), 0);
+    }
+    assert_true(run_with_length(1) > 0);
+    for (int round = 0; round < 500; round++)
+        run_with_length(random_below(24));
+}
+
+/* Gather(-Reshape(x, shape), indices), and the negation too: `shape` is data, so nothing can be planned. */
+static void open_late_session(void)
+{
+    qd_value *x = input("x", QD_F32, QD_SHAPE(-1));
+    qd_value *negated = QD_BUILD(&b, "Neg", QD_BUILD(&b, "Reshape", x, input("shape", QD_I64, QD_SHAPE(-1))));
+    output(QD_BUILD(&b, "Gather", negated, input("indices", QD_I64, QD_SHAPE(1))));
+    output(QD_BUILD(&b, "Flatten", negated));
+    assert_ok(open_session());
+}
+
+static void shapes_may_depend_on_data(void **state)
+{
+    (void)state;
+    open_late_session();
+    for (int round = 0; round < 2; round++) {
+        assert_ok(RUN(FLOATS(six, 6), INTS(2, 3), INTS(1)));
+        assert_output(0, FLOATS(negated_six + 3, 1, 3));
+        assert_output(1, FLOATS(negated_six, 2, 3));
+        assert_ok(RUN(FLOATS(six, 6), INTS(3, 2), INTS(1)));
+        assert_output(0, FLOATS(negated_six + 2, 1, 2));
+        assert_ok(RUN(FLOATS(six, 4), INTS(4), INTS(-1)));
+        assert_output(0, FLOATS(negated_six + 3, 1));
+        assert_output(1, FLOATS(negated_six, 4, 1));
+    }
+}
+
+static void assert_late_session_works(void)
+{
+    assert_ok(RUN(FLOATS(six, 6), INTS(2, 3), INTS(0)));
+    assert_output(0, FLOATS(negated_six, 1, 3));
+}
+
+static void a_session_survives_errors(void **state)
+{
+    (void)state;
+    open_late_session();
+    assert_fails(RUN(INTS(1), INTS(2, 3), INTS(0)), QD_INVALID_DATA, "'x' must be float32");
+    assert_late_session_works();
+    assert_fails(RUN(FLOATS(six, 2, 3), INTS(2, 3), INTS(0)), QD_INVALID_DATA, "'x' has shape [2, 3]");
+    assert_late_session_works();
+    assert_fails(RUN(FLOATS(six, 6), INTS(2, 4), INTS(0)), QD_INVALID_DATA, "(Reshape)");
+    assert_late_session_works();
+    assert_fails(RUN(FLOATS(six, 6), INTS(2, 3), INTS(2)), QD_INVALID_DATA, "(Gather)");
+    assert_late_session_works();
+}
+
+static void shapes_that_cannot_be_bound_leave_the_others(void **state)
+{
+    (void)state;
+    qd_value *x = input("x", QD_F32, QD_SHAPE(-1));
+    output(QD_BUILD(&b, "MatMul", x, input("y", QD_F32, QD_SHAPE(-1))));
+    assert_ok(open_session());
+    for (int round = 0; round < 2; round++) {
+        assert_fails(RUN(FLOATS(six, 2), FLOATS(six, 3)), QD_INVALID_DATA, "cannot be multiplied");
+        assert_ok(RUN(FLOATS(six, 3), FLOATS(six, 3)));
+        assert_int_equal(qd_tensor_int(&outputs[0], 0), 14);
+    }
+}
+
+static void an_empty_result_needs_no_scratch(void **state)
+{
+    (void)state;
+    qd_node *softmax = QD_BUILD_NODE(&b, "Softmax", input("x", QD_F32, QD_SHAPE(-1, -1, 2)));
+    qd_attr_set_int(softmax, "axis", 1);
+    output(softmax->outputs[0]);
+    assert_ok(open_session());
+    assert_ok(RUN(FLOATS(six, 0, INT64_C(1) << 42, 2)));
+    assert_output(0, FLOATS(six, 0, INT64_C(1) << 42, 2));
+}
+
+/* Running out of memory */
+
+static qd_value *through_codes(qd_value *value)
+{
+    qd_value *scale = qd_build_float(&b, 0.05F);
+    qd_value *zero_point = qd_build_constant(&b, "zero", QD_U8, QD_SCALAR_SHAPE, &(uint8_t){128});
+    return QD_BUILD(&b, "DequantizeLinear", QD_BUILD(&b, "QuantizeLinear", value, scale, zero_point), scale,
+                    zero_point);
+}
+
+static qd_value *weights(qd_shape shape)
+{
+    return qd_build_constant(&b, "weights", QD_F32, shape, fenced_floats(qd_shape_count(&shape), -0.5F, 0.5F));
+}
+
+/* Something for every pass to do, and a shape that depends on data. */
+static void build_network(void)
+{
+    qd_value *x = through_codes(input("x", QD_F32, QD_SHAPE(1, 4, 2, 2)));
+    qd_value *y = QD_BUILD(&b, "Conv", x, through_codes(weights(QD_SHAPE(4, 4, 1, 1))));
+    y = through_codes(QD_BUILD(&b, "Add", through_codes(QD_BUILD(&b, "Relu", y)), x));
+    y = QD_BUILD(&b, "GlobalAveragePool", QD_BUILD(&b, "Add", y, input("offsets", QD_F32, QD_SHAPE(2))));
+    y = through_codes(QD_BUILD(&b, "Flatten", through_codes(y)));
+    qd_value *bias = weights(QD_SHAPE(6));
+    qd_node *gemm = QD_BUILD_NODE(&b, "Gemm", y, through_codes(weights(QD_SHAPE(6, 4))), bias);
+    qd_attr_set_int(gemm, "transB", 1);
+    qd_attr_set_float(gemm, "alpha", 2);
+    y = QD_BUILD(&b, "Transpose", gemm->outputs[0]);
+    y = through_codes(QD_BUILD(&b, "Mul", y, qd_build_float(&b, 0.5F)));
+    output(QD_BUILD(&b, "Softmax", QD_BUILD(&b, "Reshape", y, input("shape", QD_I64, QD_SHAPE(2)))));
+}
+
+static float image[16] = {3, -1, 4, 1, -5, 2, 2, -6, 5, 3, -5, 0, 1, 4, 2, -3};
+
+static qd_status run_network(void)
+{
+    return RUN(FLOATS(image, 1, 4, 2, 2), FLOATS(six, 2), INTS(2, 3));
+}
+
+/* Compiles and runs with some allocations failing. Returns false if it did not get as far as those. */
+static bool survive(size_t first, size_t last, float *want)
+{
+    allocations = 0;
+    first_failure = first;
+    last_failure = last;
+    qd_status status = open_session();
+    if (status == QD_OK)
+        status = run_network();
+    first_failure = SIZE_MAX;
+    bool has_failed = allocations > first;
+    assert_int_equal(status, has_failed ? QD_OUT_OF_MEMORY : QD_OK);
+    if (session) {
+        assert_ok(run_network());
+        assert_output(0, FLOATS(want, 2, 3));
+    }
+    close_session();
+    return has_failed;
+}
+
+static void prepare_sweep(float want[6])
+{
+    build_network();
+    assert_ok(open_session());
+    assert_ok(run_network());
+    memcpy(want, outputs[0].data, 6 * sizeof *want);
+    close_session();
+}
+
+static void any_allocation_may_fail(void **state)
+{
+    (void)state;
+    float want[6];
+    prepare_sweep(want);
+    size_t number = 0;
+    while (survive(number, number, want) && survive(number, SIZE_MAX, want))
+        number++;
+    assert_true(number > 20);
+}
+
+/* A graph's arena seldom asks for memory. A name of growing length moves the moment at which it does through all the
+ * compiler's passes. */
+static void a_pass_may_run_out_of_memory_anywhere(void **state)
+{
+    (void)state;
+    static char name[32 * 1024];
+    float want[6];
+    prepare_sweep(want);
+    graph->name = name;
+    for (size_t length = 0; length < sizeof name; length += 256) {
+        memset(name, 'n', length);
+        for (size_t number = 0; survive(number, number, want);)
+            number++;
+    }
+}
+
+#define GRAPH_TEST(test) cmocka_unit_test_setup_teardown(test, create_graph, destroy_all)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(live_regions_never_overlap),
+        cmocka_unit_test(a_chain_needs_two_regions),
+        GRAPH_TEST(a_view_keeps_its_source_alive),
+        GRAPH_TEST(recent_shapes_are_remembered),
+        GRAPH_TEST(shapes_may_depend_on_data),
+        GRAPH_TEST(a_session_survives_errors),
+        GRAPH_TEST(shapes_that_cannot_be_bound_leave_the_others),
+        GRAPH_TEST(an_empty_result_needs_no_scratch),
+        GRAPH_TEST(any_allocation_may_fail),
+        GRAPH_TEST(a_pass_may_run_out_of_memory_anywhere),
+    };
+    seed_random();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
