@@ -207,9 +207,9 @@ static qd_status emit_int8_weights(const emitter *emit, const qd_layer *layer, q
         least_scales[column] = fabsf(bias[column]) / input_scale / 0x1p30F;
 
     /* Depthwise kernels add no pairs in 16 bits. */
-    bool is_depthwise = view.depth == 1 && qd_attr_int(node, "group", 1) == (int64_t)view.columns;
+    bool is_depthwise = view.depth == 1 && view.groups == view.columns;
     stored_weights *stored;
-    QD_TRY(store_weights(emit, node, &view, &(qd_rounding){!is_depthwise, least_scales}, &stored, err));
+    QD_TRY(store_weights(emit, node, &view, &(qd_rounding){!is_depthwise, least_scales, layer->input}, &stored, err));
     read_restored_weights(node, view.slot, stored);
     return bias ? emit_bias(node, bias, input_scale, &stored->scales->constant, err) : QD_OK;
 }
@@ -246,7 +246,7 @@ static qd_status emit_dynamic(const emitter *emit, const qd_layer *layer, qd_nod
 {
     qd_weight_view view = qd_layer_weights(node, layer->kind);
     stored_weights *stored;
-    QD_TRY(store_weights(emit, node, &view, &(qd_rounding){.pair_safe = true}, &stored, err));
+    QD_TRY(store_weights(emit, node, &view, &(qd_rounding){.pair_safe = true, .input = layer->input}, &stored, err));
 
     qd_builder b = qd_builder_before(node);
     const qd_node *input = dynamic_quantizer(emit, node->inputs[0]);

@@ -10,6 +10,7 @@
 #include "quant/report.h"
 #include "quant/rules.h"
 #include "quant/smoothing.h"
+#include "quant/survey.h"
 
 enum {
     FEWEST_GOOD_FEEDS = 8
@@ -93,7 +94,7 @@ static void divide_samples(job *self)
     warn_of_leftovers(self, &self->judging);
 
     bool calibrates = qd_plan_uses(&self->plan, QD_PRECISION_INT8);
-    bool learns = calibrates || qd_can_smooth(&self->plan, self->graph);
+    bool learns = calibrates || qd_needs_survey(&self->plan, self->graph);
     self->is_held_out = self->validation || !learns || calibration.count > 1;
     if (!self->validation)
         self->judging = learns && calibration.count > 1 ? qd_samples_hold_out(&calibration) : calibration;
@@ -107,8 +108,9 @@ static void divide_samples(job *self)
 static qd_status analyse(job *self, qd_error *err)
 {
     qd_begin_stage(&self->shop, "analyse", 0.15);
-    if (self->shaping.count > 0 && qd_can_smooth(&self->plan, self->graph))
-        QD_TRY(qd_smooth(&self->shop, self->graph, &self->shaping, &self->plan, err));
+    if (self->shaping.count > 0 && qd_needs_survey(&self->plan, self->graph))
+        QD_TRY(qd_survey_inputs(&self->shop, self->graph, &self->shaping, &self->plan, err));
+    QD_TRY(qd_smooth(self->shop.threads, self->graph, &self->plan, err));
 
     qd_begin_stage(&self->shop, "analyse", 0.75);
     QD_TRY(qd_placement_init(&self->placement, self->graph, &self->plan, &self->config, err));

@@ -21,6 +21,13 @@ static bool is_table(const qd_tensor *tensor)
     return tensor && tensor->shape.rank == 2 && tensor->shape.dims[1] >= LEAST_TABLE_SIDE;
 }
 
+static bool has_filters(const qd_node *conv)
+{
+    const qd_tensor *weights = weights_in(conv, 1);
+    int64_t groups = qd_attr_int(conv, "group", 1);
+    return weights && weights->shape.rank >= 3 && groups > 0 && weights->shape.dims[0] % groups == 0;
+}
+
 static bool passes_scores(const qd_node *node)
 {
     return qd_node_has_flags(node, QD_OP_ELEMENTWISE) || qd_node_has_flags(node, QD_OP_KEEPS_SCALE);
@@ -70,7 +77,7 @@ qd_layer_kind qd_layer_kind_of(const qd_node *node)
 {
     if (qd_node_is(node, "MatMul") || qd_node_is(node, "Gemm"))
         return kind_of_product(node);
-    if (qd_node_is(node, "Conv") && weights_in(node, 1) && weights_in(node, 1)->shape.rank >= 3)
+    if (qd_node_is(node, "Conv") && has_filters(node))
         return QD_LAYER_CONV;
     int64_t axis = qd_attr_int(node, "axis", 0);
     if (qd_node_is(node, "Gather") && is_table(weights_in(node, 0)) && (axis == 0 || axis == -2))
@@ -90,6 +97,7 @@ qd_weight_view qd_layer_weights(const qd_node *node, qd_layer_kind kind)
     qd_weight_view view = {
         .slot = is_right, .tensor = tensor, .axis = columns_lead ? 0 : shape->rank - 1, .tap_stride = 1};
     view.columns = (size_t)shape->dims[view.axis];
+    view.groups = (size_t)qd_attr_int(node, "group", 1);
     view.taps = columns_lead ? qd_shape_product(shape, 2, shape->rank) : 1;
     view.depth = columns_lead ? (size_t)shape->dims[1] : qd_shape_product(shape, 0, view.axis);
     view.column_stride = columns_lead ? view.depth * view.taps : 1;

@@ -23,6 +23,7 @@ typedef struct qd_weight_view {
     int axis; /* The one that counts columns. */
     size_t columns;
     size_t column_stride;
+    size_t groups; /* Of columns, each with `depth` input channels of its own. */
     /* A column is `taps` runs of `depth` weights, in the order in which kernels sum them. */
     size_t taps;
     size_t tap_stride;

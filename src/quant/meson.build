@@ -16,6 +16,7 @@ core_sources += files(
   'rules.c',
   'samples.c',
   'smoothing.c',
+  'survey.c',
   'taps.c',
   'verify.c',
   'workshop.c',

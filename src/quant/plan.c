@@ -102,6 +102,7 @@ qd_status qd_plan_init(qd_plan *plan, qd_workshop *shop, const qd_graph *graph, 
 void qd_plan_deinit(qd_plan *plan)
 {
     qd_free(plan->layers.items);
+    qd_arena_deinit(&plan->arena);
     *plan = (qd_plan){0};
 }
 

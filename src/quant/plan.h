@@ -3,6 +3,7 @@
 #ifndef QD_QUANT_PLAN_H
 #define QD_QUANT_PLAN_H
 
+#include "quant/channels.h"
 #include "quant/config.h"
 #include "quant/layers.h"
 #include "quant/workshop.h"
@@ -14,12 +15,14 @@ typedef struct qd_layer {
     qd_layer_kind kind;
     qd_precision precision; /* Never auto. */
     const char *reason;
-    float smoothing; /* The strength with which its input's outliers were moved into its weights; 0 for none. */
-    double sqnr_db;  /* Of its output when it alone is quantized; NaN until measured. */
+    qd_channels *input; /* NULL unless surveyed. */
+    float smoothing;    /* The strength with which its input's outliers were moved into its weights; 0 for none. */
+    double sqnr_db;     /* Of its output when it alone is quantized; NaN until measured. */
 } qd_layer;
 
 typedef struct qd_plan {
     QD_LIST(qd_layer) layers; /* In the graph's order. */
+    qd_arena arena;           /* For their statistics. */
 } qd_plan;
 
 /* Fails with QD_DATA_REQUIRED if the config asks for calibration and there is nothing to calibrate on. */

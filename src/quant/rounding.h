@@ -3,6 +3,7 @@
 #define QD_QUANT_ROUNDING_H
 
 #include "base/threads.h"
+#include "quant/channels.h"
 #include "quant/layers.h"
 
 typedef struct qd_rounding {
@@ -10,6 +11,7 @@ typedef struct qd_rounding {
      * OpenVINO and quantd pair them. That costs a fifth of the range or so, where 7-bit weights would cost half. */
     bool pair_safe;
     const float *least_scales; /* For each column; may be NULL. */
+    const qd_channels *input;  /* If known, rounding keeps the mean of each output where it was. */
 } qd_rounding;
 
 typedef struct qd_rounded_weights {

@@ -9,12 +9,8 @@
 #define QD_QUANT_SMOOTHING_H
 
 #include "quant/plan.h"
-#include "quant/samples.h"
 
-/* Whether the plan has a layer that qd_smooth would look at. */
-bool qd_can_smooth(const qd_plan *plan, const qd_graph *graph);
-
-/* Rewrites the graph, and notes each layer's strength in the plan. */
-qd_status qd_smooth(qd_workshop *shop, qd_graph *graph, const qd_samples *samples, qd_plan *plan, qd_error *err);
+/* Smooths the surveyed dense layers: rewrites the graph, and notes strengths and new statistics in the plan. */
+qd_status qd_smooth(qd_threads *threads, qd_graph *graph, qd_plan *plan, qd_error *err);
 
 #endif
