@@ -1,7 +1,7 @@
 /* The dispatch table of inner loops. Plain C fills it, and each instruction set overwrites what it does faster.
  *
  * Kernels know nothing of graphs, threads or allocation, and touch no byte outside the ranges that they are given.
- * Those that make integers match the scalar ones bit for bit; the others to about one part in a million. */
+ * Those that make integers match the scalar ones bit for bit; the others to a few parts in a million. */
 #ifndef QD_KERNELS_KERNELS_H
 #define QD_KERNELS_KERNELS_H
 
@@ -36,7 +36,7 @@ typedef struct qd_panel_product {
     size_t rows;
     const uint8_t *panel; /* Aligned to 64 bytes, like `sums`. */
     size_t steps;
-    const qd_shuffle *shuffles; /* For multiply_shuffled. */
+    const qd_shuffle *shuffles; /* For multiply_shuffled and multiply_quads. */
     int32_t *sums;              /* Overwritten, modulo 2^32. */
 } qd_panel_product;
 
@@ -66,7 +66,7 @@ typedef struct qd_byte_panel {
     size_t k;
     size_t columns;
     uint8_t flip;
-    int16_t zero_points[QD_PANEL_COLUMNS]; /* As unsigned codes. */
+    uint8_t zero_points[QD_PANEL_COLUMNS]; /* As unsigned codes. */
 } qd_byte_panel;
 
 typedef struct qd_layer_norm {
@@ -93,6 +93,8 @@ typedef struct qd_kernels {
     void (*multiply_bytes)(const qd_panel_product *product); /* uint8 by int8. */
     /* Set only where multiply_bytes adds neighbouring products in 16 bits, and so is exact only on safe pairs. */
     void (*multiply_shuffled)(const qd_panel_product *product);
+    /* Set along with it: the same, but adding the products of two steps in 16 bits, which takes safe quads. */
+    void (*multiply_quads)(const qd_panel_product *product);
 
     /* Operands for multiply_words: codes less their zero point. A panel is padded with zeros. */
     void (*widen_row)(const uint8_t *codes, size_t count, const qd_coding *coding, int16_t *words);

@@ -146,22 +146,56 @@ static const qd_shuffle *random_shuffles(size_t count)
     return shuffles;
 }
 
+/* Each quad, which is a pair and the same pair of the next step, is pulled in to the very edge of what is safe. */
+static const uint8_t *quad_panel(const qd_kernels *kernels, size_t steps)
+{
+    (void)kernels;
+    int8_t *weights = (int8_t *)fenced_codes(steps * QD_PANEL_STEP_BYTES);
+    for (size_t step = 0; step < steps; step += 2) {
+        for (size_t pair = 0; pair < QD_PANEL_STEP_BYTES; pair += 2) {
+            int low = -128;
+            int high = 128;
+            for (size_t i = 0; i < 4; i++) {
+                int8_t *weight = &weights[(step + i / 2) * QD_PANEL_STEP_BYTES + pair + i % 2];
+                *weight = (int8_t)QD_CLAMP(*weight, low, high);
+                *(*weight < 0 ? &low : &high) -= *weight;
+            }
+        }
+    }
+    return (const uint8_t *)weights;
+}
+
+static void check_shuffling(const qd_kernels *kernels, void (*multiply)(const qd_panel_product *product),
+                            const uint8_t *(*make_panel)(const qd_kernels *kernels, size_t steps))
+{
+    for (size_t rows = 1; rows <= MOST_ROWS; rows++) {
+        for (size_t rounds = 1; rounds < 6; rounds++) {
+            size_t k = rounds * QD_SHUFFLE_BYTES;
+            qd_panel_product product = empty_product(rows, rounds * STEPS_PER_SHUFFLE, k + random_below(8));
+            product.a = fenced_codes(extent(rows, product.a_stride_bytes, k));
+            product.panel = make_panel(kernels, product.steps);
+            product.shuffles = random_shuffles(rounds);
+            check_tile(multiply, &product, byte_step);
+        }
+    }
+}
+
 static void multiply_shuffled(void **state)
 {
     (void)state;
     const qd_kernels *kernels = select_tier();
     if (!kernels->multiply_shuffled)
         skip();
-    for (size_t rows = 1; rows <= MOST_ROWS; rows++) {
-        for (size_t rounds = 1; rounds < 6; rounds++) {
-            size_t k = rounds * QD_SHUFFLE_BYTES;
-            qd_panel_product product = empty_product(rows, rounds * STEPS_PER_SHUFFLE, k + random_below(8));
-            product.a = fenced_codes(extent(rows, product.a_stride_bytes, k));
-            product.panel = byte_panel(kernels, product.steps);
-            product.shuffles = random_shuffles(rounds);
-            check_tile(kernels->multiply_shuffled, &product, byte_step);
-        }
-    }
+    check_shuffling(kernels, kernels->multiply_shuffled, byte_panel);
+}
+
+static void multiply_quads(void **state)
+{
+    (void)state;
+    const qd_kernels *kernels = select_tier();
+    if (!kernels->multiply_quads)
+        skip();
+    check_shuffling(kernels, kernels->multiply_quads, quad_panel);
 }
 
 static void widen_row(void **state)
@@ -466,6 +500,7 @@ int main(void)
         cmocka_unit_test(multiply_words),
         cmocka_unit_test(multiply_bytes),
         cmocka_unit_test(multiply_shuffled),
+        cmocka_unit_test(multiply_quads),
         cmocka_unit_test(widen_row),
         cmocka_unit_test(widen_panel),
         cmocka_unit_test(requantize),

@@ -9,10 +9,12 @@ enum {
 };
 
 typedef enum weight_kind {
-    SAFE,       /* Symmetric, and with no pair that could saturate. */
-    REPAIRABLE, /* Each panel starts with an unsafe pair, for which other partners can be found. */
-    SPLIT,      /* Like SAFE, but for sixteen rows at the start that no pairing can save. */
-    EXTREME,    /* Each column is all 127 or all -128, against an A that is all 255. */
+    QUADS,       /* Each panel starts with an unsafe quad of safe pairs, for which other partners can be found. */
+    SPLIT_QUADS, /* Small, but for sixteen rows at the start that form safe pairs and no safe quads. */
+    SAFE,        /* No pair could saturate; but in each panel's first column, any quad could. So too in the next two. */
+    REPAIRABLE,  /* Each panel starts with an unsafe pair, for which other partners can be found. */
+    SPLIT,       /* Like SAFE, but for sixteen rows at the start that no pairing can save. */
+    EXTREME,     /* Each column is all 127 or all -128, against an A that is all 255. */
     ASYMMETRIC,
     UNPACKED,
 } weight_kind;
@@ -36,8 +38,17 @@ static int symmetric_weight(weight_kind kind, size_t k, size_t column)
         return column % 2 ? -128 : 127;
     if (kind == SPLIT && column == 0 && k < QD_SHUFFLE_LANE_BYTES)
         return extreme;
-    if (kind == REPAIRABLE && column % QD_PANEL_COLUMNS == 0)
+    bool leads_panel = column % QD_PANEL_COLUMNS == 0;
+    if (kind == QUADS && leads_panel)
+        return k == 0 || k == 4 ? extreme : 0;
+    if (kind == SPLIT_QUADS && column == 0 && k < QD_SHUFFLE_LANE_BYTES)
+        return 64;
+    if (kind == QUADS || kind == SPLIT_QUADS)
+        return random_flag() ? random_int(-32, 32) : 32 * random_int(-1, 1);
+    if (kind == REPAIRABLE && leads_panel && k < QD_SHUFFLE_LANE_BYTES)
         return k < 2 ? extreme : random_int(0, 1);
+    if (leads_panel)
+        return 64;
     return random_flag() ? random_int(-64, 64) : 64 * random_int(-1, 1);
 }
 
@@ -84,7 +95,7 @@ static qd_qgemm_a random_a(const trial *t)
     qd_qgemm_a a = {.coding = random_coding(0.02F), .window = t->window};
     a.stride = random_flag() ? width : width + random_below(5);
     uint8_t *codes = fenced_codes(extent(rows, a.stride, width));
-    if (t->weights == EXTREME)
+    if (t->weights == EXTREME || random_below(8) == 0)
         memset(codes, UINT8_MAX ^ a.coding.flip, extent(rows, a.stride, width));
     a.data = codes;
     return a;
@@ -226,18 +237,37 @@ static void compute_naively(const trial *t, const qd_qgemm_problem *problem, voi
 
 /* Running a trial */
 
+static bool has_split_slab(const trial *t)
+{
+    return t->weights == SPLIT || t->weights == SPLIT_QUADS;
+}
+
+/* Shuffled formats pad K to whole slabs, and are given up if that and splitting add more than an eighth. */
+static bool is_worth_shuffling(const trial *t)
+{
+    size_t panels = qd_ceil_div(t->size.n, QD_PANEL_COLUMNS);
+    size_t slabs = panels * qd_ceil_div(t->size.k, QD_SHUFFLE_BYTES) + has_split_slab(t);
+    size_t steps = panels * qd_ceil_div(t->size.k, QD_STEP_BYTES);
+    return slabs * QD_SHUFFLE_BYTES / QD_STEP_BYTES <= steps + steps / 8;
+}
+
+static qd_weight_format expected_format(const trial *t)
+{
+    if (t->weights == ASYMMETRIC || t->size.k == 0)
+        return QD_WEIGHTS_WORDS;
+    if (!qd_active_kernels()->multiply_shuffled || t->weights == SAFE || t->size.k == 1)
+        return QD_WEIGHTS_BYTES;
+    if (t->weights == QUADS || t->weights == SPLIT_QUADS)
+        return is_worth_shuffling(t) ? QD_WEIGHTS_QUADS : QD_WEIGHTS_BYTES;
+    return t->weights != EXTREME && is_worth_shuffling(t) ? QD_WEIGHTS_SHUFFLED : QD_WEIGHTS_WORDS;
+}
+
 static void check_format(const trial *t, const qd_packed_weights *packed)
 {
-    bool can_saturate = qd_active_kernels()->multiply_shuffled != NULL;
-    qd_weight_format want = QD_WEIGHTS_BYTES;
-    if (t->weights == ASYMMETRIC || (can_saturate && t->weights == EXTREME))
-        want = QD_WEIGHTS_WORDS;
-    else if (can_saturate && t->weights != SAFE && t->size.k >= 2)
-        want = QD_WEIGHTS_SHUFFLED;
-    assert_int_equal(packed->format, want);
-    if (want == QD_WEIGHTS_SHUFFLED) {
+    assert_int_equal(packed->format, expected_format(t));
+    if (packed->shuffles && t->size.n > 0) {
         size_t slabs = packed->first_steps[1] * QD_STEP_BYTES / QD_SHUFFLE_BYTES;
-        assert_int_equal(slabs, qd_ceil_div(t->size.k, QD_SHUFFLE_BYTES) + (t->weights == SPLIT));
+        assert_int_equal(slabs, qd_ceil_div(t->size.k, QD_SHUFFLE_BYTES) + has_split_slab(t));
     }
 }
 
@@ -275,7 +305,7 @@ static void check(trial t)
     release_fenced();
 }
 
-static const weight_kind kinds_for_any_size[] = {SAFE, REPAIRABLE, ASYMMETRIC, UNPACKED};
+static const weight_kind kinds_for_any_size[] = {QUADS, SAFE, REPAIRABLE, ASYMMETRIC, UNPACKED};
 
 static void check_each_kind(qd_qgemm_size size, qd_output_kind output, const qd_window *window)
 {
@@ -293,7 +323,7 @@ static void every_tail_of_m(void **state)
     (void)state;
     select_tier();
     for (size_t m = 1; m <= 66; m++)
-        check_each_kind((qd_qgemm_size){1, m, 17, 12}, QD_OUTPUT_SUMS, NULL);
+        check_each_kind((qd_qgemm_size){1, m, 17, 32}, QD_OUTPUT_SUMS, NULL);
 }
 
 static void every_tail_of_n(void **state)
@@ -301,14 +331,14 @@ static void every_tail_of_n(void **state)
     (void)state;
     select_tier();
     for (size_t n = 1; n <= QD_BLOCK_COLUMNS + QD_PANEL_COLUMNS + 1; n++)
-        check_each_kind((qd_qgemm_size){1, 7, n, 9}, QD_OUTPUT_SUMS, NULL);
+        check_each_kind((qd_qgemm_size){1, 7, n, 31}, QD_OUTPUT_SUMS, NULL);
 }
 
 static void every_tail_of_k(void **state)
 {
     (void)state;
     select_tier();
-    for (size_t k = 0; k <= 100; k++)
+    for (size_t k = 0; k <= 300; k++)
         check_each_kind((qd_qgemm_size){1, 6, 18, k}, QD_OUTPUT_SUMS, NULL);
 }
 
@@ -316,8 +346,11 @@ static void slabs_with_no_safe_pairing_are_split(void **state)
 {
     (void)state;
     select_tier();
-    for (size_t k = 128; k <= 160; k++)
-        check((trial){{1, 1 + random_below(12), 17 + random_below(40), k}, SPLIT, QD_OUTPUT_SUMS, NULL});
+    for (size_t k = 384; k <= 416; k++) {
+        qd_qgemm_size size = {1, 1 + random_below(12), 17 + random_below(40), k};
+        check((trial){size, SPLIT, QD_OUTPUT_SUMS, NULL});
+        check((trial){size, SPLIT_QUADS, QD_OUTPUT_SUMS, NULL});
+    }
 }
 
 static void extreme_values_do_not_saturate(void **state)

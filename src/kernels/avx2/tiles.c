@@ -1,5 +1,5 @@
-/* QGEMM's tile kernels for AVX2: 5 rows by 16 columns. That takes ten registers for sums, two for B, one for A, one for
- * a product and one for the constant 1, and leaves one for shuffling. A sixth row would spill.
+/* QGEMM's tile kernels for AVX2: up to 5 rows by 16 columns. That takes ten registers for sums, two for B, one for A,
+ * one for a product and one for the constant 1, and leaves one for shuffling. A sixth row would spill.
  *
  * Each kernel is one inlined template, whose `rows` and `format` are constants wherever it is expanded. */
 #include "kernels/avx2/vector.h"
@@ -7,6 +7,7 @@
 
 enum {
     TILE_ROWS = 5,
+    QUAD_TILE_ROWS = 4, /* Two steps at once need more registers for B. */
     STEPS_PER_SHUFFLE = QD_SHUFFLE_BYTES / QD_STEP_BYTES,
     /* B usually comes from memory, and only a panel's first tile waits for it. */
     PREFETCH_BYTES = 24 * QD_PANEL_STEP_BYTES,
@@ -16,11 +17,26 @@ typedef enum format {
     WORDS,
     BYTES,
     SHUFFLED_BYTES,
+    SHUFFLED_QUADS,
 } format;
 
 typedef struct tile {
     __m256i sums[TILE_ROWS][2];
 } tile;
+
+/* Given the intrinsic, GCC reorders the additions of several steps and copies the sums from register to register. */
+QD_INLINE __m256i add_in_place(__m256i sum, __m256i term)
+{
+    __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(term));
+    return sum;
+}
+
+QD_INLINE __m256i spread_step(const uint8_t *a)
+{
+    int32_t values;
+    memcpy(&values, a, sizeof values);
+    return _mm256_set1_epi32(values);
+}
 
 QD_INLINE __m256i dot(format kind, __m256i a, __m256i b)
 {
@@ -37,13 +53,28 @@ QD_INLINE void step(format kind, size_t rows, tile *t, const uint8_t *a, size_t 
         __builtin_prefetch(panel + PREFETCH_BYTES);
     QD_UNROLLED
     for (size_t row = 0; row < rows; row++) {
-        int32_t values;
-        memcpy(&values, a + row * a_stride, sizeof values);
-        __m256i spread = _mm256_set1_epi32(values);
-        t->sums[row][0] = _mm256_add_epi32(t->sums[row][0], dot(kind, spread, left));
-        t->sums[row][1] = _mm256_add_epi32(t->sums[row][1], dot(kind, spread, right));
-        /* Stops the compiler from reordering the additions of several steps, which runs it out of registers. */
-        __asm__("" : "+x"(t->sums[row][0]), "+x"(t->sums[row][1]));
+        __m256i spread = spread_step(a + row * a_stride);
+        t->sums[row][0] = add_in_place(t->sums[row][0], dot(kind, spread, left));
+        t->sums[row][1] = add_in_place(t->sums[row][1], dot(kind, spread, right));
+    }
+}
+
+/* Two steps whose products are added in 16 bits before they are widened: three multiplications instead of four. */
+QD_INLINE void double_step(size_t rows, tile *t, const uint8_t *a, size_t a_stride, const uint8_t *panel)
+{
+    const __m256i *b = (const __m256i *)panel;
+    __builtin_prefetch(panel + PREFETCH_BYTES);
+    __builtin_prefetch(panel + PREFETCH_BYTES + QD_PANEL_STEP_BYTES);
+    QD_UNROLLED
+    for (size_t row = 0; row < rows; row++) {
+        __m256i first = spread_step(a + row * a_stride);
+        __m256i second = spread_step(a + row * a_stride + QD_STEP_BYTES);
+        QD_UNROLLED
+        for (size_t half = 0; half < 2; half++) {
+            __m256i quads =
+                _mm256_add_epi16(_mm256_maddubs_epi16(first, b[half]), _mm256_maddubs_epi16(second, b[2 + half]));
+            t->sums[row][half] = add_in_place(t->sums[row][half], _mm256_madd_epi16(quads, _mm256_set1_epi16(1)));
+        }
     }
 }
 
@@ -66,7 +97,7 @@ QD_INLINE void shuffle_rows(size_t rows, const uint8_t *a, size_t stride, const 
 }
 
 /* Rows are shuffled one round before they are used, so that nothing waits for the trip through memory. */
-QD_INLINE void accumulate_shuffled(size_t rows, tile *t, const uint8_t *a, const qd_panel_product *product)
+QD_INLINE void accumulate_shuffled(format kind, size_t rows, tile *t, const uint8_t *a, const qd_panel_product *product)
 {
     __m256i shuffled[2][TILE_ROWS];
     const uint8_t *panel = product->panel;
@@ -77,8 +108,12 @@ QD_INLINE void accumulate_shuffled(size_t rows, tile *t, const uint8_t *a, const
             shuffle_rows(rows, a, product->a_stride_bytes, &product->shuffles[round + 1], shuffled[(round + 1) % 2]);
         const uint8_t *current = (const uint8_t *)shuffled[round % 2];
         QD_UNROLLED
-        for (size_t i = 0; i < STEPS_PER_SHUFFLE; i++, panel += QD_PANEL_STEP_BYTES)
-            step(BYTES, rows, t, current + i * QD_STEP_BYTES, QD_SHUFFLE_BYTES, panel);
+        for (size_t i = 0; i < STEPS_PER_SHUFFLE; i++, panel += QD_PANEL_STEP_BYTES) {
+            if (kind == SHUFFLED_BYTES)
+                step(BYTES, rows, t, current + i * QD_STEP_BYTES, QD_SHUFFLE_BYTES, panel);
+            else if (i % 2 == 0)
+                double_step(rows, t, current + i * QD_STEP_BYTES, QD_SHUFFLE_BYTES, panel);
+        }
     }
 }
 
@@ -90,8 +125,8 @@ QD_INLINE void multiply_tile(format kind, size_t rows, size_t first_row, const q
         t.sums[row][0] = t.sums[row][1] = _mm256_setzero_si256();
 
     const uint8_t *a = product->a + first_row * product->a_stride_bytes;
-    if (kind == SHUFFLED_BYTES)
-        accumulate_shuffled(rows, &t, a, product);
+    if (kind == SHUFFLED_BYTES || kind == SHUFFLED_QUADS)
+        accumulate_shuffled(kind, rows, &t, a, product);
     else
         accumulate(kind, rows, &t, a, product);
 
@@ -105,12 +140,13 @@ QD_INLINE void multiply_tile(format kind, size_t rows, size_t first_row, const q
 
 QD_INLINE void multiply(format kind, const qd_panel_product *product)
 {
+    size_t tile_rows = kind == SHUFFLED_QUADS ? QUAD_TILE_ROWS : TILE_ROWS;
     size_t row = 0;
-    for (; row + TILE_ROWS <= product->rows; row += TILE_ROWS)
-        multiply_tile(kind, TILE_ROWS, row, product);
+    for (; row + tile_rows <= product->rows; row += tile_rows)
+        multiply_tile(kind, tile_rows, row, product);
     QD_UNROLLED
     for (size_t rest = 1; rest < TILE_ROWS; rest++)
-        if (product->rows - row == rest)
+        if (rest < tile_rows && product->rows - row == rest)
             multiply_tile(kind, rest, row, product);
 }
 
@@ -127,6 +163,11 @@ static void multiply_bytes(const qd_panel_product *product)
 static void multiply_shuffled(const qd_panel_product *product)
 {
     multiply(SHUFFLED_BYTES, product);
+}
+
+static void multiply_quads(const qd_panel_product *product)
+{
+    multiply(SHUFFLED_QUADS, product);
 }
 
 static void widen_row(const uint8_t *codes, size_t count, const qd_coding *coding, int16_t *words)
@@ -147,9 +188,7 @@ static void widen_panel(const qd_byte_panel *source, int16_t *panel)
     size_t columns = source->columns;
     size_t stride = source->k_stride;
     __m128i flip = _mm_set1_epi8((char)source->flip);
-    __m256i wide_zero_points = _mm256_loadu_si256((const __m256i *)source->zero_points);
-    __m128i zero_points =
-        _mm_packus_epi16(_mm256_castsi256_si128(wide_zero_points), _mm256_extracti128_si256(wide_zero_points, 1));
+    __m128i zero_points = load_bytes(source->zero_points, QD_PANEL_COLUMNS);
     __m256i left_zeros = _mm256_cvtepu8_epi16(_mm_unpacklo_epi8(zero_points, zero_points));
     __m256i right_zeros = _mm256_cvtepu8_epi16(_mm_unpackhi_epi8(zero_points, zero_points));
     __m256i left_mask = first_lanes(columns);
@@ -173,6 +212,7 @@ void qd_install_avx2_tiles(qd_kernels *kernels)
     kernels->multiply_words = multiply_words;
     kernels->multiply_bytes = multiply_bytes;
     kernels->multiply_shuffled = multiply_shuffled;
+    kernels->multiply_quads = multiply_quads;
     kernels->widen_row = widen_row;
     kernels->widen_panel = widen_panel;
 }

@@ -10,7 +10,8 @@ static void set_offsets(const qd_output_stage *stage, const qd_block_origin *ori
     uint32_t *offsets = (uint32_t *)block->offsets;
     uint32_t zero_point = (uint32_t)origin->a_coding->zero_point;
     size_t columns = block->columns;
-    memset(offsets, 0, sizeof block->offsets);
+    for (size_t first = 0; first < columns; first += QD_PANEL_COLUMNS)
+        memset(offsets + first, 0, QD_PANEL_COLUMNS * sizeof *offsets);
     if (origin->column_sums)
         for (size_t i = 0; i < columns; i++)
             offsets[i] -= zero_point * (uint32_t)origin->column_sums[origin->column + i];
@@ -27,9 +28,11 @@ static void set_scales(const qd_output_stage *stage, const qd_block_origin *orig
     float a_scale = origin->a_coding->scale;
     size_t columns = block->columns;
     float shared = a_scale * stage->b_scales[0] / unit;
-    for (size_t i = 0; i < QD_BLOCK_COLUMNS; i++) {
-        scales[i] = shared;
-        shifts[i] = 0;
+    for (size_t first = 0; first < columns; first += QD_PANEL_COLUMNS) {
+        for (size_t i = first; i < first + QD_PANEL_COLUMNS; i++) {
+            scales[i] = shared;
+            shifts[i] = 0;
+        }
     }
     if (stage->b_scale_step)
         for (size_t i = 0; i < columns; i++)

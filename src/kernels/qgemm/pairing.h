@@ -4,7 +4,10 @@
  * so a pair of weights is safe if and only if its sum lies within +-128. quantd's own weights are made that way.
  * In other tools' weights a few pairs in a hundred are not; but a sum does not care about its order. Among sixteen
  * rows of a panel there is nearly always another pairing that is safe in all its columns, and the kernel then applies
- * the same shuffle to A, for a few percent of its time. */
+ * the same shuffle to A, for a few percent of its time.
+ *
+ * Most weights are far from the limit, so the same freedom usually yields more: quads, groups of four whose positive
+ * weights, and whose negative ones, add up to 128 at most. Those are widened to 32 bits half as often. */
 #ifndef QD_KERNELS_QGEMM_PAIRING_H
 #define QD_KERNELS_QGEMM_PAIRING_H
 
@@ -24,6 +27,10 @@ bool qd_slab_is_safe(const qd_slab *slab);
 
 /* Gives safe slabs, each with the order of A that it needs, whose products add up to those of `slab`, and returns
  * their number: 1 if a safe pairing was found, else 2, in which every weight is paired with a zero. */
-size_t qd_slab_make_safe(const qd_slab *slab, qd_slab safe[2], qd_shuffle shuffles[2]);
+size_t qd_slab_make_pairs(const qd_slab *slab, qd_slab safe[2], qd_shuffle shuffles[2]);
+
+/* Likewise for quads, which are rows 0, 1, 4, 5 and rows 2, 3, 6, 7 of every eight. Of 2 slabs, each has a safe pair
+ * and two zeros in every quad. It returns 0 if there are not even safe pairs. */
+size_t qd_slab_make_quads(const qd_slab *slab, qd_slab safe[2], qd_shuffle shuffles[2]);
 
 #endif

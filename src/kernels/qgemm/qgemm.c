@@ -8,10 +8,11 @@
 enum {
     /* A block's rows of A stay in the second-level cache while the panels of B pass by. */
     MOST_A_BLOCK_BYTES = 256 * 1024,
-    /* If B fits that cache too, short blocks are better: their sums stay in the first level. */
+    /* If B fits that cache too, short blocks are better: their sums stay in the first level. But one block
+     * is better than two or three, for each of which a B that is not packed would be widened anew. */
     SMALL_B_BYTES = 256 * 1024,
     SHORT_BLOCK_ROWS = 60,
-    TALL_BLOCK_ROWS = 130,
+    TALL_BLOCK_ROWS = 140,
     /* A block with fewer products than this is done before another thread has heard of it. */
     LEAST_BLOCK_PRODUCTS = 32 * 1024,
     BLOCKS_PER_THREAD = 4,
@@ -82,7 +83,8 @@ static bool split(blocking *blocks, const qd_qgemm_size *size)
 static blocking choose_blocking(const qd_qgemm_size *size, size_t threads)
 {
     blocking blocks = {.padded_k = qd_round_up(QD_MAX(size->k, 1), QD_ALIGNMENT)};
-    size_t best_rows = size->k * size->n <= SMALL_B_BYTES ? SHORT_BLOCK_ROWS : TALL_BLOCK_ROWS;
+    bool is_short = size->k * size->n <= SMALL_B_BYTES && size->m > TALL_BLOCK_ROWS;
+    size_t best_rows = is_short ? SHORT_BLOCK_ROWS : TALL_BLOCK_ROWS;
     set_rows(&blocks, size->m, QD_CLAMP(MOST_A_BLOCK_BYTES / blocks.padded_k, 1, best_rows));
     set_columns(&blocks, size->n, QD_BLOCK_COLUMNS);
     while (threads > 1 && size->count * blocks.row_blocks * blocks.column_blocks < BLOCKS_PER_THREAD * threads)
@@ -121,11 +123,6 @@ size_t qd_qgemm_scratch_bytes(const qd_qgemm_size *size, const qd_threads *threa
         return 0;
     blocking blocks = choose_blocking(size, qd_threads_count(threads));
     return qd_threads_count(threads) * lay_out(&blocks).end;
-}
-
-static qd_weight_format format_of(const qd_qgemm_problem *problem)
-{
-    return problem->packed ? problem->packed->format : QD_WEIGHTS_WORDS;
 }
 
 /* Points the workspace at the block's rows as bytes: in place, unless they are patches. */
@@ -180,10 +177,10 @@ static void copy_rows_unsigned(const batch *job, workspace *work, size_t rows)
 /* Kernels read whole steps, so they may read past K. B is 0 there, which makes any bytes do; but they must be ours. */
 static void prepare_rows(const batch *job, workspace *work, size_t first_row, size_t rows)
 {
-    qd_weight_format format = format_of(&work->problem);
-    size_t granule = format == QD_WEIGHTS_SHUFFLED ? QD_SHUFFLE_BYTES : QD_STEP_BYTES;
+    const qd_packed_weights *packed = work->problem.packed;
+    size_t granule = packed && packed->shuffles ? QD_SHUFFLE_BYTES : QD_STEP_BYTES;
     fetch_rows(job, work, first_row, rows);
-    if (format == QD_WEIGHTS_WORDS)
+    if (!packed || packed->format == QD_WEIGHTS_WORDS)
         widen_rows(job, work, rows);
     else if (work->problem.a.coding.flip || (work->a != work->a_bytes && job->size.k % granule != 0))
         copy_rows_unsigned(job, work, rows);
@@ -202,7 +199,7 @@ static void multiply_panel(const batch *job, workspace *work, size_t panel, qd_p
     size_t first_step = packed->first_steps[panel];
     product->panel = packed->panels + first_step * QD_PANEL_STEP_BYTES;
     product->steps = packed->first_steps[panel + 1] - first_step;
-    if (packed->format == QD_WEIGHTS_SHUFFLED)
+    if (packed->shuffles)
         product->shuffles = packed->shuffles + first_step * QD_STEP_BYTES / QD_SHUFFLE_BYTES;
     packed->multiply(product);
 }

@@ -2,7 +2,7 @@
  *
  * There is one driver. It cuts all the problems of a batch into output blocks and runs them in one parallel loop.
  * K is never split, so a block's sums are finished in registers and go through the output stage while still in cache;
- * and neither the thread count nor the instruction set can change a bit of them. */
+ * and neither the thread count nor the instruction set can change a bit of the sums. */
 #ifndef QD_KERNELS_QGEMM_QGEMM_H
 #define QD_KERNELS_QGEMM_QGEMM_H
 

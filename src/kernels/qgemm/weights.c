@@ -8,7 +8,7 @@
 
 enum {
     STEPS_PER_SLAB = QD_SHUFFLE_BYTES / QD_STEP_BYTES,
-    /* Words cost about a quarter more time than bytes, so bytes are given up once they have grown by this part. */
+    /* A format saves about a fifth of the next one's time, so it is given up once it has grown by this part. */
     MOST_GROWTH_DIVISOR = 8,
 };
 
@@ -22,7 +22,7 @@ typedef struct packer {
     qd_packed_weights *out;
 } packer;
 
-static int zero_point_code(const qd_qgemm_b *b, size_t column)
+static uint8_t zero_point_code(const qd_qgemm_b *b, size_t column)
 {
     return (b->zero_points ? b->zero_points[column * b->zero_point_step] : 0) ^ qd_sign_flip(b->is_signed);
 }
@@ -35,27 +35,23 @@ static bool is_symmetric(const packer *pack)
     return true;
 }
 
-static qd_byte_panel describe_panel(const qd_qgemm_b *b, size_t k, size_t n, size_t panel)
+static void describe_panel(const qd_qgemm_b *b, size_t k, size_t n, size_t panel, qd_byte_panel *source)
 {
     size_t first = panel * QD_PANEL_COLUMNS;
-    qd_byte_panel source = {
-        .data = b->data + first * b->column_stride,
-        .k_stride = b->k_stride,
-        .k = k,
-        .columns = QD_MIN((size_t)QD_PANEL_COLUMNS, n - first),
-        .flip = qd_sign_flip(b->is_signed),
-    };
-    int16_t shared = (int16_t)zero_point_code(b, 0);
-    for (size_t column = 0; column < QD_PANEL_COLUMNS; column++)
-        source.zero_points[column] = shared;
-    for (size_t column = 0; b->zero_point_step && column < source.columns; column++)
-        source.zero_points[column] = (int16_t)zero_point_code(b, first + column);
-    return source;
+    source->data = b->data + first * b->column_stride;
+    source->k_stride = b->k_stride;
+    source->k = k;
+    source->columns = QD_MIN((size_t)QD_PANEL_COLUMNS, n - first);
+    source->flip = qd_sign_flip(b->is_signed);
+    memset(source->zero_points, zero_point_code(b, 0), sizeof source->zero_points);
+    for (size_t column = 0; b->zero_point_step && column < source->columns; column++)
+        source->zero_points[column] = zero_point_code(b, first + column);
 }
 
 void qd_weights_widen(const qd_kernels *kernels, const qd_qgemm_b *b, size_t k, size_t n, size_t panel, int16_t *words)
 {
-    qd_byte_panel source = describe_panel(b, k, n, panel);
+    qd_byte_panel source;
+    describe_panel(b, k, n, panel, &source);
     kernels->widen_panel(&source, words);
 }
 
@@ -102,7 +98,7 @@ static void write_steps(const packer *pack, const qd_slab *restrict slab, size_t
                 out[column * QD_STEP_BYTES + i] = slab->weights[step * QD_STEP_BYTES + i][column];
 }
 
-/* Each of the three packers starts afresh, and returns false if the weights do not suit its format. */
+/* Each packer starts afresh, and returns false if the weights do not suit its format. */
 
 static bool pack_bytes(const packer *pack)
 {
@@ -124,21 +120,23 @@ static bool pack_bytes(const packer *pack)
 
 static size_t most_shuffled_slabs(const packer *pack)
 {
-    size_t slabs = pack->panels * pack->slabs;
-    return slabs + slabs / MOST_GROWTH_DIVISOR;
+    size_t steps = pack->panels * qd_ceil_div(pack->k, QD_STEP_BYTES);
+    return (steps + steps / MOST_GROWTH_DIVISOR) / STEPS_PER_SLAB;
 }
 
 static bool pack_shuffled(const packer *pack)
 {
+    bool wants_quads = pack->out->format == QD_WEIGHTS_QUADS;
     size_t written = 0;
+    size_t unread = pack->panels * pack->slabs;
     for (size_t panel = 0; panel < pack->panels; panel++) {
         for (size_t index = 0; index < pack->slabs; index++) {
             qd_slab slab;
             qd_slab safe[2];
             qd_shuffle shuffles[2];
             read_centred_slab(pack, panel, index, &slab);
-            size_t count = qd_slab_make_safe(&slab, safe, shuffles);
-            if (written + count > most_shuffled_slabs(pack))
+            size_t count = (wants_quads ? qd_slab_make_quads : qd_slab_make_pairs)(&slab, safe, shuffles);
+            if (count == 0 || written + count + --unread > most_shuffled_slabs(pack))
                 return false;
             for (size_t i = 0; i < count; i++, written++) {
                 shuffles[i].first_k = (uint32_t)(index * QD_SHUFFLE_BYTES);
@@ -155,7 +153,8 @@ static bool pack_words(const packer *pack)
 {
     size_t steps = qd_ceil_div(pack->k, 2);
     for (size_t panel = 0; panel < pack->panels; panel++) {
-        qd_byte_panel source = describe_panel(pack->b, pack->k, pack->n, panel);
+        qd_byte_panel source;
+        describe_panel(pack->b, pack->k, pack->n, panel, &source);
         int16_t *words = (int16_t *)(pack->out->panels + panel * steps * QD_PANEL_STEP_BYTES);
         for (size_t index = 0; index < pack->slabs; index++) {
             qd_slab slab;
@@ -177,7 +176,7 @@ static qd_packed_weights *allocate(const packer *pack, qd_weight_format format)
         return NULL;
     size_t steps = pack->panels * qd_ceil_div(pack->k, format == QD_WEIGHTS_WORDS ? 2 : QD_STEP_BYTES);
     bool complete = true;
-    if (format == QD_WEIGHTS_SHUFFLED) {
+    if (format == QD_WEIGHTS_QUADS || format == QD_WEIGHTS_SHUFFLED) {
         steps = most_shuffled_slabs(pack) * STEPS_PER_SLAB;
         out->shuffles = qd_alloc(most_shuffled_slabs(pack), sizeof(qd_shuffle));
         complete = out->shuffles != NULL;
@@ -202,6 +201,7 @@ qd_status qd_weights_pack(const qd_qgemm_b *b, size_t k, size_t n, qd_packed_wei
         bool (*pack)(const packer *pack);
         void (*multiply)(const qd_panel_product *product);
     } formats[] = {
+        [QD_WEIGHTS_QUADS] = {pack_shuffled, kernels->multiply_quads},
         [QD_WEIGHTS_BYTES] = {pack_bytes, kernels->multiply_bytes},
         [QD_WEIGHTS_SHUFFLED] = {pack_shuffled, kernels->multiply_shuffled},
         [QD_WEIGHTS_WORDS] = {pack_words, kernels->multiply_words},
@@ -209,18 +209,21 @@ qd_status qd_weights_pack(const qd_qgemm_b *b, size_t k, size_t n, qd_packed_wei
     packer pack = {b, k, n, qd_ceil_div(n, QD_PANEL_COLUMNS), qd_ceil_div(k, QD_SHUFFLE_BYTES), kernels, NULL};
 
     /* From the fastest format down. Words suit any weights. */
-    qd_weight_format format = is_symmetric(&pack) && k <= UINT32_MAX ? QD_WEIGHTS_BYTES : QD_WEIGHTS_WORDS;
-    for (;; format++) {
-        pack.out = allocate(&pack, format);
+    size_t first = is_symmetric(&pack) && k > 0 && k <= UINT32_MAX ? QD_WEIGHTS_QUADS : QD_WEIGHTS_WORDS;
+    for (size_t format = first; format < QD_COUNT(formats); format++) {
+        if (!formats[format].multiply)
+            continue;
+        pack.out = allocate(&pack, (qd_weight_format)format);
         if (!pack.out)
-            return qd_fail_memory(err);
-        if (formats[format].pack(&pack))
             break;
+        pack.out->multiply = formats[format].multiply;
+        if (formats[format].pack(&pack)) {
+            *packed = pack.out;
+            return QD_OK;
+        }
         qd_weights_destroy(pack.out);
     }
-    pack.out->multiply = formats[format].multiply;
-    *packed = pack.out;
-    return QD_OK;
+    return qd_fail_memory(err);
 }
 
 void qd_weights_destroy(qd_packed_weights *packed)

@@ -16,8 +16,9 @@ typedef struct qd_qgemm_b {
 } qd_qgemm_b;
 
 typedef enum qd_weight_format {
+    QD_WEIGHTS_QUADS,    /* Symmetric weights that could be shuffled into safe groups of four (pairing.h). */
     QD_WEIGHTS_BYTES,    /* Symmetric weights that the byte kernel cannot saturate on. */
-    QD_WEIGHTS_SHUFFLED, /* Symmetric weights that became safe when paired differently (pairing.h). */
+    QD_WEIGHTS_SHUFFLED, /* Symmetric weights that became safe when paired differently. */
     QD_WEIGHTS_WORDS,    /* Anything, widened to 16 bits with its zero points subtracted. */
 } qd_weight_format;
 
@@ -26,8 +27,8 @@ typedef struct qd_packed_weights {
     qd_weight_format format;
     void (*multiply)(const qd_panel_product *product);
     uint8_t *panels;
-    size_t *first_steps; /* Of each panel, and of the end. */
-    qd_shuffle *shuffles;
+    size_t *first_steps;  /* Of each panel, and of the end. */
+    qd_shuffle *shuffles; /* NULL for bytes and words. */
     int32_t *column_sums; /* NULL for words. */
 } qd_packed_weights;
 
