@@ -555,6 +555,7 @@ components:
       description: Stable. More may be added.
       examples:
         [invalid_request, invalid_config, invalid_model, invalid_data, unsupported, data_required, unauthorized,
+         idempotency_key_reused,
          not_found, method_not_allowed, conflict, too_large, unavailable, out_of_memory, disk_full, io_error,
          worker_crashed, internal]
     Problem:

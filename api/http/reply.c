@@ -90,6 +90,7 @@ static unsigned http_status_of(qd_status status)
         return MHD_HTTP_CONFLICT;
     case QD_TOO_LARGE:
         return MHD_HTTP_CONTENT_TOO_LARGE;
+    case QD_KEY_REUSED:
     case QD_INVALID_CONFIG:
     case QD_INVALID_MODEL:
     case QD_INVALID_DATA:

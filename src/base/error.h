@@ -17,6 +17,7 @@
     X(QD_NOT_FOUND, "not_found")                   \
     X(QD_METHOD_NOT_ALLOWED, "method_not_allowed") \
     X(QD_CONFLICT, "conflict")                     \
+    X(QD_KEY_REUSED, "idempotency_key_reused")     \
     X(QD_TOO_LARGE, "too_large")                   \
     X(QD_UNAVAILABLE, "unavailable")               \
     X(QD_OUT_OF_MEMORY, "out_of_memory")           \

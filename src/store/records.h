@@ -61,7 +61,7 @@ typedef struct qd_job_records {
     /* Queues a job. With a key that a job has already, it acts as `find`. */
     qd_status (*add)(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err);
 
-    /* The job that has the submission's key. QD_INVALID_CONFIG if it came with another fingerprint. */
+    /* The job that has the submission's key. QD_KEY_REUSED if it came with another fingerprint. */
     qd_status (*find)(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err);
     qd_status (*get)(qd_records *records, const char *id, qd_job_record *job, qd_error *err);
 

@@ -204,7 +204,9 @@ def test_an_idempotency_key_gives_one_job(idle):
     body = json.dumps({"config": dict(reversed(config.items())), "model": digest(MODEL), "validation": None})
     assert idle.post("/quantize", 202, data=body, headers=key).json() == job
     for parts in form(MODEL), form(dense_model(1), config=config):
-        assert_problem(idle.post("/quantize", 422, files=parts, headers=key), "invalid_config", "Idempotency-Key")
+        assert_problem(
+            idle.post("/quantize", 422, files=parts, headers=key), "idempotency_key_reused", "Idempotency-Key"
+        )
     assert (idle.ids("/jobs"), idle.files()) == ([job["id"]], [digest(MODEL)])
 
 

@@ -60,7 +60,7 @@ static qd_id find_by_key(qd_transaction *sql, const qd_submission *submission)
         return (qd_id){{0}};
     qd_id id = qd_sql_id(sql, 0);
     if (strcmp(qd_sql_text(sql, 1), submission->fingerprint) != 0)
-        qd_sql_fail(sql, QD_INVALID_CONFIG,
+        qd_sql_fail(sql, QD_KEY_REUSED,
                     "job %s has this Idempotency-Key, with other inputs or another config: use a new key", id.text);
     return id;
 }
