@@ -51,6 +51,14 @@ json_t *qd_json_number(double number)
     return isfinite(number) ? json_real(number) : json_null();
 }
 
+json_t *qd_json_appended(json_t *array, json_t *item)
+{
+    if (json_array_append_new(array, item) == 0)
+        return array;
+    json_decref(array);
+    return NULL;
+}
+
 qd_status qd_json_parse_object(const char *text, size_t bytes, const char *what, qd_status status, json_t **object,
                                qd_error *err)
 {

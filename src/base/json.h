@@ -12,6 +12,9 @@ json_t *qd_json_text(const char *text);
 /* A number, or null for NaN and the infinities. */
 json_t *qd_json_number(double number);
 
+/* Appends `item`. If either is NULL or memory is short, it releases both and returns NULL; else the array. */
+json_t *qd_json_appended(json_t *array, json_t *item);
+
 /* Parses an object, refusing duplicate keys. A failure has `status`, and calls the text `what` ("the config"). */
 qd_status qd_json_parse_object(const char *text, size_t bytes, const char *what, qd_status status, json_t **object,
                                qd_error *err);

@@ -34,14 +34,6 @@ qd_status qd_save_json(const json_t *document, const char *path, qd_error *err)
     return qd_file_commit(&file, QD_NO_SYNC, err);
 }
 
-json_t *qd_json_appended(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 void qd_print_text(FILE *stream, const char *text)
 {
     for (const unsigned char *at = (const unsigned char *)text; at && *at; at++) {

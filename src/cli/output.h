@@ -11,9 +11,6 @@
 qd_status qd_print_json(const json_t *document, qd_error *err);
 qd_status qd_save_json(const json_t *document, const char *path, qd_error *err);
 
-/* Appends `item`. If either is NULL or memory is short, it releases both and returns NULL; else the array. */
-json_t *qd_json_appended(json_t *array, json_t *item);
-
 /* Prints text that may come from a model, with the characters that would steer a terminal spelled \xNN. */
 void qd_print_text(FILE *stream, const char *text);
 

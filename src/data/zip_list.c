@@ -128,7 +128,7 @@ static bool is_plausible(const qd_zip_member *member, uint64_t file_bytes)
 qd_status qd_zip_list(int descriptor, uint64_t file_bytes, qd_arena *arena, qd_zip_member **members, size_t *count,
                       qd_error *err)
 {
-    directory found;
+    directory found = {0};
     QD_TRY(find_directory(descriptor, file_bytes, arena, &found, err));
     if (found.bytes > file_bytes || found.count > found.bytes / ENTRY_BYTES)
         return fail_directory(err);

@@ -5,6 +5,7 @@
 #include "graph/attr.h"
 #include "graph/build.h"
 #include "quant/rounding.h"
+#include "quant/shields.h"
 
 /* Weights in the result. */
 typedef struct stored_weights {
@@ -65,18 +66,6 @@ static void store_as_codes(const emitter *emit, qd_value *value)
     QD_EACH_USE(use, value)
         if (use->node != quantizer)
             qd_node_set_input(use->node, use->slot, restored);
-}
-
-/* ONNX Runtime quantizes a float layer that sits between a DequantizeLinear and a QuantizeLinear as it loads it.
- * A Sum of one input changes nothing, and hides the pattern. */
-static void shield_from_codes(const emitter *emit, qd_node *node)
-{
-    qd_builder b = qd_builder_before(node);
-    for (size_t slot = 0; slot < 2; slot++) {
-        qd_value *input = node->inputs[slot];
-        if (input->id < emit->placement->count && emit->placement->sites[input->id].storage == QD_STORED_AS_CODES)
-            qd_node_set_input(node, slot, QD_BUILD(&b, "Sum", input));
-    }
 }
 
 /* Weights. */
@@ -258,7 +247,7 @@ static qd_status emit_dynamic(const emitter *emit, const qd_layer *layer, qd_nod
     qd_value *scales = qd_build_times(&b, stored->scales, qd_attr_float(node, "alpha", 1));
     scales = QD_BUILD(&b, "Mul", qd_node_output(input, 1), scales);
     qd_value *result = QD_BUILD(&b, "Mul", qd_node_output(widened, 0), scales);
-    if (qd_node_input(node, 2))
+    if (qd_node_input(node, 2) && qd_attr_float(node, "beta", 1) != 0)
         result = QD_BUILD(&b, "Add", result, qd_build_times(&b, node->inputs[2], qd_attr_float(node, "beta", 1)));
     qd_value_supersede(node->outputs[0], result);
     return QD_OK;
@@ -279,14 +268,13 @@ static qd_status emit_all(const emitter *emit, const qd_plan *plan, qd_error *er
 {
     for (size_t i = 0; i < plan->layers.count; i++) {
         const qd_layer *layer = &plan->layers.items[i];
-        qd_node *node = qd_layer_node(layer, emit->graph);
-        QD_TRY(emit_layer(emit, layer, node, err));
-        if (layer->precision == QD_PRECISION_KEEP || layer->precision == QD_PRECISION_W8)
-            shield_from_codes(emit, node);
+        QD_TRY(emit_layer(emit, layer, qd_layer_node(layer, emit->graph), err));
     }
+    qd_shield_float_layers(emit->graph, plan, emit->placement);
     for (size_t id = 0; id < emit->placement->count; id++)
         if (emit->placement->sites[id].storage == QD_STORED_AS_CODES)
             store_as_codes(emit, emit->graph->values.items[id]);
+    qd_shield_integer_products(emit->graph, plan);
     qd_graph_prune(emit->graph);
     return qd_graph_sort(emit->graph, err);
 }

@@ -1,6 +1,7 @@
 /* A job flows one way: load, prepare, plan, analyse, emit, verify. */
 #include "quant/job.h"
 
+#include "base/file.h"
 #include "engine/engine.h"
 #include "onnx/onnx.h"
 #include "quant/calibrate.h"
@@ -28,12 +29,14 @@ typedef struct job {
     qd_samples judging;
     bool is_held_out;
     qd_placement placement;
+    qd_new_file result; /* It gets its name only once it has been verified. */
     qd_verdict verdict;
 } job;
 
 static void deinit(job *self)
 {
     qd_free(self->verdict.outputs);
+    qd_file_abandon(&self->result);
     qd_placement_deinit(&self->placement);
     qd_plan_deinit(&self->plan);
     qd_dataset_destroy(self->validation);
@@ -125,7 +128,8 @@ static qd_status emit(job *self, qd_error *err)
     if (self->judging.count > 0)
         QD_TRY(qd_measure_layers(&self->shop, self->graph, &self->judging, &self->placement, &self->plan, err));
     QD_TRY(qd_emit(self->shop.threads, self->graph, &self->plan, &self->placement, err));
-    return qd_onnx_save(self->graph, self->spec->output_path, err);
+    QD_TRY(qd_file_begin(&self->result, self->spec->output_path, err));
+    return qd_onnx_save(self->graph, self->result.temporary, err);
 }
 
 static qd_status run(job *self, json_t **report, qd_error *err)
@@ -141,7 +145,8 @@ static qd_status run(job *self, json_t **report, qd_error *err)
     QD_TRY(analyse(self, err));
     QD_TRY(emit(self, err));
     qd_begin_stage(shop, "verify", 1);
-    QD_TRY(qd_verify(shop, self->spec->model.path, self->spec->output_path, &self->judging, &self->verdict, err));
+    QD_TRY(qd_verify(shop, self->spec->model.path, self->result.temporary, &self->judging, &self->verdict, err));
+    QD_TRY(qd_file_commit(&self->result, QD_NO_SYNC, err));
 
     qd_findings findings = {self->spec, &self->config, self->graph, &self->plan, &self->verdict, self->is_held_out};
     return qd_report_write(shop, &findings, report, err);

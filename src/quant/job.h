@@ -33,7 +33,8 @@ typedef struct qd_job_spec {
  * Gives the config with its defaults filled in, which is itself a valid config. Safe from any thread. */
 qd_status qd_job_check(const qd_job_spec *spec, json_t **config, qd_error *err);
 
-/* Makes those checks, runs the job, writes the result to `output_path` and gives the report. */
+/* Makes those checks, runs the job, writes the result to `output_path`, which is no pipe or device, and gives the
+ * report. A file that is there already is replaced only by a result that has run. */
 qd_status qd_job_run(const qd_job_spec *spec, json_t **report, qd_error *err);
 
 #endif

@@ -47,6 +47,8 @@ static bool leads_to_softmax(const qd_value *value, int steps)
 static bool comes_from_softmax(const qd_value *value, int steps)
 {
     const qd_node *node = value ? value->producer : NULL;
+    if (!node)
+        return false;
     for (size_t slot = 0; steps > 0 && passes_scores(node) && slot < node->input_count; slot++)
         if (comes_from_softmax(node->inputs[slot], steps - 1))
             return true;

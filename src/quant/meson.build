@@ -15,6 +15,7 @@ core_sources += files(
   'rounding.c',
   'rules.c',
   'samples.c',
+  'shields.c',
   'smoothing.c',
   'survey.c',
   'taps.c',

@@ -16,15 +16,7 @@ enum {
 static const double poor_sqnr_db = 10;
 
 /* json_pack takes over its "o" arguments and fails if one is NULL, so running out of memory surfaces at the top.
- * These do the same for containers that grow. */
-static json_t *with_item(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
+ * This does the same for an object that grows. */
 static json_t *with_member(json_t *object, const char *key, json_t *value)
 {
     json_t *safe_key = qd_json_text(key);
@@ -69,9 +61,10 @@ static json_t *describe_layers(const qd_plan *plan)
     json_t *layers = json_array();
     for (size_t i = 0; i < plan->layers.count; i++) {
         const qd_layer *layer = &plan->layers.items[i];
-        layers = with_item(layers, json_pack("{so ss ss so ss}", "name", qd_json_text(layer->name), "op", layer->op,
-                                             "precision", qd_precision_name(layer->precision), "sqnr_db",
-                                             qd_json_number(layer->sqnr_db), "reason", layer->reason));
+        layers =
+            qd_json_appended(layers, json_pack("{so ss ss so ss}", "name", qd_json_text(layer->name), "op", layer->op,
+                                               "precision", qd_precision_name(layer->precision), "sqnr_db",
+                                               qd_json_number(layer->sqnr_db), "reason", layer->reason));
     }
     return layers;
 }
@@ -85,7 +78,7 @@ static json_t *describe_plan(const qd_plan *plan)
             json_pack("{so ss}", "name", qd_json_text(layer->name), "precision", qd_precision_name(layer->precision));
         if (layer->smoothing > 0)
             entry = with_member(entry, "smoothing", json_real(layer->smoothing));
-        layers = with_item(layers, entry);
+        layers = qd_json_appended(layers, entry);
     }
     return json_pack("{si so}", "version", PLAN_VERSION, "layers", layers);
 }
