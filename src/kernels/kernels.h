@@ -26,7 +26,8 @@ enum {
 /* Which values of A go with the next QD_SHUFFLE_BYTES / QD_STEP_BYTES steps of a panel (see qgemm/pairing.h). */
 typedef struct qd_shuffle {
     uint8_t order[QD_SHUFFLE_BYTES]; /* Each half permutes its own QD_SHUFFLE_LANE_BYTES bytes. */
-    uint32_t first_k;
+    uint32_t first_k : 31;
+    uint32_t has_quads : 1; /* The products of two steps can be added in 16 bits. */
 } qd_shuffle;
 
 /* Some rows of A times one panel of B. */
@@ -36,7 +37,7 @@ typedef struct qd_panel_product {
     size_t rows;
     const uint8_t *panel; /* Aligned to 64 bytes, like `sums`. */
     size_t steps;
-    const qd_shuffle *shuffles; /* For multiply_shuffled and multiply_quads. */
+    const qd_shuffle *shuffles; /* For multiply_shuffled. */
     int32_t *sums;              /* Overwritten, modulo 2^32. */
 } qd_panel_product;
 
@@ -69,6 +70,13 @@ typedef struct qd_byte_panel {
     uint8_t zero_points[QD_PANEL_COLUMNS]; /* As unsigned codes. */
 } qd_byte_panel;
 
+/* Rows of `count` elements, `stride` apart. */
+typedef struct qd_extent {
+    size_t count;
+    size_t rows;
+    size_t stride;
+} qd_extent;
+
 typedef struct qd_layer_norm {
     const float *gains;
     const float *biases; /* May be NULL. */
@@ -93,8 +101,6 @@ typedef struct qd_kernels {
     void (*multiply_bytes)(const qd_panel_product *product); /* uint8 by int8. */
     /* Set only where multiply_bytes adds neighbouring products in 16 bits, and so is exact only on safe pairs. */
     void (*multiply_shuffled)(const qd_panel_product *product);
-    /* Set along with it: the same, but adding the products of two steps in 16 bits, which takes safe quads. */
-    void (*multiply_quads)(const qd_panel_product *product);
 
     /* Operands for multiply_words: codes less their zero point. A panel is padded with zeros. */
     void (*widen_row)(const uint8_t *codes, size_t count, const qd_coding *coding, int16_t *words);
@@ -107,7 +113,7 @@ typedef struct qd_kernels {
     /* Vectors. An output may be exactly one of the inputs. `gains`, unless NULL, multiply the values first. */
     void (*quantize)(const float *values, const float *gains, size_t count, const qd_coding *coding, uint8_t *codes);
     void (*dequantize)(const uint8_t *codes, size_t count, const qd_coding *coding, float *values);
-    void (*add_codes)(const uint8_t *a, const uint8_t *b, size_t count, const qd_coded_sum *codings, uint8_t *sums);
+    void (*add_codes)(const uint8_t *a, const uint8_t *b, qd_extent extent, const qd_coded_sum *codings, uint8_t *sums);
     qd_range (*find_range)(const float *values, size_t count); /* Always holds 0; passes over NaN. */
     void (*gelu)(const float *values, size_t count, float *results);
     void (*softmax)(const float *values, size_t count, float *results);

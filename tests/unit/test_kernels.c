@@ -140,18 +140,17 @@ static const qd_shuffle *random_shuffles(size_t count)
     qd_shuffle *shuffles = fenced(count, sizeof *shuffles);
     for (size_t i = 0; i < count; i++) {
         shuffles[i].first_k = (uint32_t)(random_below(count) * QD_SHUFFLE_BYTES);
+        shuffles[i].has_quads = random_flag();
         for (size_t at = 0; at < QD_SHUFFLE_BYTES; at++)
             shuffles[i].order[at] = (uint8_t)random_below(QD_SHUFFLE_LANE_BYTES);
     }
     return shuffles;
 }
 
-/* Each quad, which is a pair and the same pair of the next step, is pulled in to the very edge of what is safe. */
-static const uint8_t *quad_panel(const qd_kernels *kernels, size_t steps)
+/* Pulls each quad, which is a pair and the same pair of the next step, in to the very edge of what is safe. */
+static void make_quads_safe(int8_t *weights)
 {
-    (void)kernels;
-    int8_t *weights = (int8_t *)fenced_codes(steps * QD_PANEL_STEP_BYTES);
-    for (size_t step = 0; step < steps; step += 2) {
+    for (size_t step = 0; step < STEPS_PER_SHUFFLE; step += 2) {
         for (size_t pair = 0; pair < QD_PANEL_STEP_BYTES; pair += 2) {
             int low = -128;
             int high = 128;
@@ -162,22 +161,6 @@ static const uint8_t *quad_panel(const qd_kernels *kernels, size_t steps)
             }
         }
     }
-    return (const uint8_t *)weights;
-}
-
-static void check_shuffling(const qd_kernels *kernels, void (*multiply)(const qd_panel_product *product),
-                            const uint8_t *(*make_panel)(const qd_kernels *kernels, size_t steps))
-{
-    for (size_t rows = 1; rows <= MOST_ROWS; rows++) {
-        for (size_t rounds = 1; rounds < 6; rounds++) {
-            size_t k = rounds * QD_SHUFFLE_BYTES;
-            qd_panel_product product = empty_product(rows, rounds * STEPS_PER_SHUFFLE, k + random_below(8));
-            product.a = fenced_codes(extent(rows, product.a_stride_bytes, k));
-            product.panel = make_panel(kernels, product.steps);
-            product.shuffles = random_shuffles(rounds);
-            check_tile(multiply, &product, byte_step);
-        }
-    }
 }
 
 static void multiply_shuffled(void **state)
@@ -186,16 +169,19 @@ static void multiply_shuffled(void **state)
     const qd_kernels *kernels = select_tier();
     if (!kernels->multiply_shuffled)
         skip();
-    check_shuffling(kernels, kernels->multiply_shuffled, byte_panel);
-}
-
-static void multiply_quads(void **state)
-{
-    (void)state;
-    const qd_kernels *kernels = select_tier();
-    if (!kernels->multiply_quads)
-        skip();
-    check_shuffling(kernels, kernels->multiply_quads, quad_panel);
+    for (size_t rows = 1; rows <= MOST_ROWS; rows++) {
+        for (size_t rounds = 1; rounds < 6; rounds++) {
+            size_t k = rounds * QD_SHUFFLE_BYTES;
+            qd_panel_product product = empty_product(rows, rounds * STEPS_PER_SHUFFLE, k + random_below(8));
+            product.a = fenced_codes(extent(rows, product.a_stride_bytes, k));
+            product.panel = byte_panel(kernels, product.steps);
+            product.shuffles = random_shuffles(rounds);
+            for (size_t round = 0; round < rounds; round++)
+                if (product.shuffles[round].has_quads)
+                    make_quads_safe((int8_t *)product.panel + round * STEPS_PER_SHUFFLE * QD_PANEL_STEP_BYTES);
+            check_tile(kernels->multiply_shuffled, &product, byte_step);
+        }
+    }
 }
 
 static void widen_row(void **state)
@@ -370,8 +356,8 @@ static void add_codes(void **state)
         for (size_t i = 0; i < QD_COUNT(arrays); i++)
             arrays[i] = fenced_codes(count);
         uint8_t *want = fenced(count, 1);
-        scalar.add_codes(arrays[0], arrays[1], count, &codings, want);
-        kernels->add_codes(arrays[0], arrays[1], count, &codings, arrays[round % 3]);
+        scalar.add_codes(arrays[0], arrays[1], (qd_extent){count, 1, 0}, &codings, want);
+        kernels->add_codes(arrays[0], arrays[1], (qd_extent){count, 1, 0}, &codings, arrays[round % 3]);
         assert_memory_equal(arrays[round % 3], want, count);
     }
 }
@@ -500,7 +486,6 @@ int main(void)
         cmocka_unit_test(multiply_words),
         cmocka_unit_test(multiply_bytes),
         cmocka_unit_test(multiply_shuffled),
-        cmocka_unit_test(multiply_quads),
         cmocka_unit_test(widen_row),
         cmocka_unit_test(widen_panel),
         cmocka_unit_test(requantize),

@@ -9,12 +9,12 @@ enum {
 };
 
 typedef enum weight_kind {
-    QUADS,       /* Each panel starts with an unsafe quad of safe pairs, for which other partners can be found. */
-    SPLIT_QUADS, /* Small, but for sixteen rows at the start that form safe pairs and no safe quads. */
-    SAFE,        /* No pair could saturate; but in each panel's first column, any quad could. So too in the next two. */
-    REPAIRABLE,  /* Each panel starts with an unsafe pair, for which other partners can be found. */
-    SPLIT,       /* Like SAFE, but for sixteen rows at the start that no pairing can save. */
-    EXTREME,     /* Each column is all 127 or all -128, against an A that is all 255. */
+    QUADS,        /* Each panel starts with an unsafe quad of safe pairs, for which other partners can be found. */
+    MOSTLY_QUADS, /* Small, but for sixteen rows at the start that form safe pairs and no safe quads. */
+    SAFE,       /* No pair could saturate; but in each panel's first column, any quad could. So too in the next two. */
+    REPAIRABLE, /* Each panel starts with an unsafe pair, for which other partners can be found. */
+    SPLIT,      /* Like SAFE, but for sixteen rows at the start that no pairing can save. */
+    EXTREME,    /* Each column is all 127 or all -128, against an A that is all 255. */
     ASYMMETRIC,
     UNPACKED,
 } weight_kind;
@@ -41,9 +41,9 @@ static int symmetric_weight(weight_kind kind, size_t k, size_t column)
     bool leads_panel = column % QD_PANEL_COLUMNS == 0;
     if (kind == QUADS && leads_panel)
         return k == 0 || k == 4 ? extreme : 0;
-    if (kind == SPLIT_QUADS && column == 0 && k < QD_SHUFFLE_LANE_BYTES)
+    if (kind == MOSTLY_QUADS && column == 0 && k < QD_SHUFFLE_LANE_BYTES)
         return 64;
-    if (kind == QUADS || kind == SPLIT_QUADS)
+    if (kind == QUADS || kind == MOSTLY_QUADS)
         return random_flag() ? random_int(-32, 32) : 32 * random_int(-1, 1);
     if (kind == REPAIRABLE && leads_panel && k < QD_SHUFFLE_LANE_BYTES)
         return k < 2 ? extreme : random_int(0, 1);
@@ -239,7 +239,7 @@ static void compute_naively(const trial *t, const qd_qgemm_problem *problem, voi
 
 static bool has_split_slab(const trial *t)
 {
-    return t->weights == SPLIT || t->weights == SPLIT_QUADS;
+    return t->weights == SPLIT;
 }
 
 /* Shuffled formats pad K to whole slabs, and are given up if that and splitting add more than an eighth. */
@@ -251,14 +251,22 @@ static bool is_worth_shuffling(const trial *t)
     return slabs * QD_SHUFFLE_BYTES / QD_STEP_BYTES <= steps + steps / 8;
 }
 
+/* Weights that are safe as they are get shuffled only if their quads pay for it, padding included. */
+static bool do_quads_pay(const trial *t)
+{
+    size_t panels = qd_ceil_div(t->size.n, QD_PANEL_COLUMNS);
+    size_t cost = 27 * panels * qd_ceil_div(t->size.k, QD_SHUFFLE_BYTES) + (t->weights == MOSTLY_QUADS ? 6 : 0);
+    return is_worth_shuffling(t) && cost < 4 * panels * qd_ceil_div(t->size.k, QD_STEP_BYTES);
+}
+
 static qd_weight_format expected_format(const trial *t)
 {
     if (t->weights == ASYMMETRIC || t->size.k == 0)
         return QD_WEIGHTS_WORDS;
     if (!qd_active_kernels()->multiply_shuffled || t->weights == SAFE || t->size.k == 1)
         return QD_WEIGHTS_BYTES;
-    if (t->weights == QUADS || t->weights == SPLIT_QUADS)
-        return is_worth_shuffling(t) ? QD_WEIGHTS_QUADS : QD_WEIGHTS_BYTES;
+    if (t->weights == QUADS || t->weights == MOSTLY_QUADS)
+        return do_quads_pay(t) ? QD_WEIGHTS_SHUFFLED : QD_WEIGHTS_BYTES;
     return t->weights != EXTREME && is_worth_shuffling(t) ? QD_WEIGHTS_SHUFFLED : QD_WEIGHTS_WORDS;
 }
 
@@ -268,6 +276,7 @@ static void check_format(const trial *t, const qd_packed_weights *packed)
     if (packed->shuffles && t->size.n > 0) {
         size_t slabs = packed->first_steps[1] * QD_STEP_BYTES / QD_SHUFFLE_BYTES;
         assert_int_equal(slabs, qd_ceil_div(t->size.k, QD_SHUFFLE_BYTES) + has_split_slab(t));
+        assert_int_equal(packed->shuffles[0].has_quads, t->weights == QUADS);
     }
 }
 
@@ -349,7 +358,7 @@ static void slabs_with_no_safe_pairing_are_split(void **state)
     for (size_t k = 384; k <= 416; k++) {
         qd_qgemm_size size = {1, 1 + random_below(12), 17 + random_below(40), k};
         check((trial){size, SPLIT, QD_OUTPUT_SUMS, NULL});
-        check((trial){size, SPLIT_QUADS, QD_OUTPUT_SUMS, NULL});
+        check((trial){size, MOSTLY_QUADS, QD_OUTPUT_SUMS, NULL});
     }
 }
 

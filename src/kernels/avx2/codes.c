@@ -114,18 +114,21 @@ static void dequantize(const uint8_t *codes, size_t count, const qd_coding *codi
     }
 }
 
-static void add_codes(const uint8_t *a, const uint8_t *b, size_t count, const qd_coded_sum *codings, uint8_t *sums)
+static void add_codes(const uint8_t *a, const uint8_t *b, qd_extent extent, const qd_coded_sum *codings, uint8_t *sums)
 {
     qd_coding a_coding = codings->a;
     qd_coding b_coding = codings->b;
     coder code = coder_of(&codings->sum);
     __m256 a_ratio = _mm256_set1_ps(a_coding.scale / codings->sum.scale);
     __m256 b_ratio = _mm256_set1_ps(b_coding.scale / codings->sum.scale);
-    for (size_t i = 0; i < count; i += 16) {
-        floats16 x = decode_scaled(&a_coding, load_bytes(a + i, count - i), a_ratio);
-        floats16 y = decode_scaled(&b_coding, load_bytes(b + i, count - i), b_ratio);
-        __m128i bytes = encode_steps(&code, _mm256_add_ps(x.low, y.low), _mm256_add_ps(x.high, y.high));
-        store_bytes(sums + i, count - i, bytes);
+    for (size_t row = 0; row < extent.rows; row++) {
+        size_t end = row * extent.stride + extent.count;
+        for (size_t i = row * extent.stride; i < end; i += 16) {
+            floats16 x = decode_scaled(&a_coding, load_bytes(a + i, end - i), a_ratio);
+            floats16 y = decode_scaled(&b_coding, load_bytes(b + i, end - i), b_ratio);
+            __m128i bytes = encode_steps(&code, _mm256_add_ps(x.low, y.low), _mm256_add_ps(x.high, y.high));
+            store_bytes(sums + i, end - i, bytes);
+        }
     }
 }
 

@@ -7,7 +7,7 @@
 
 enum {
     TILE_ROWS = 5,
-    QUAD_TILE_ROWS = 4, /* Two steps at once need more registers for B. */
+    SHUFFLED_TILE_ROWS = 4, /* Two steps at once need more registers for B. */
     STEPS_PER_SHUFFLE = QD_SHUFFLE_BYTES / QD_STEP_BYTES,
     /* B usually comes from memory, and only a panel's first tile waits for it. */
     PREFETCH_BYTES = 24 * QD_PANEL_STEP_BYTES,
@@ -17,7 +17,6 @@ typedef enum format {
     WORDS,
     BYTES,
     SHUFFLED_BYTES,
-    SHUFFLED_QUADS,
 } format;
 
 typedef struct tile {
@@ -97,7 +96,7 @@ QD_INLINE void shuffle_rows(size_t rows, const uint8_t *a, size_t stride, const 
 }
 
 /* Rows are shuffled one round before they are used, so that nothing waits for the trip through memory. */
-QD_INLINE void accumulate_shuffled(format kind, size_t rows, tile *t, const uint8_t *a, const qd_panel_product *product)
+QD_INLINE void accumulate_shuffled(size_t rows, tile *t, const uint8_t *a, const qd_panel_product *product)
 {
     __m256i shuffled[2][TILE_ROWS];
     const uint8_t *panel = product->panel;
@@ -107,13 +106,17 @@ QD_INLINE void accumulate_shuffled(format kind, size_t rows, tile *t, const uint
         if (round + 1 < rounds)
             shuffle_rows(rows, a, product->a_stride_bytes, &product->shuffles[round + 1], shuffled[(round + 1) % 2]);
         const uint8_t *current = (const uint8_t *)shuffled[round % 2];
-        QD_UNROLLED
-        for (size_t i = 0; i < STEPS_PER_SHUFFLE; i++, panel += QD_PANEL_STEP_BYTES) {
-            if (kind == SHUFFLED_BYTES)
-                step(BYTES, rows, t, current + i * QD_STEP_BYTES, QD_SHUFFLE_BYTES, panel);
-            else if (i % 2 == 0)
-                double_step(rows, t, current + i * QD_STEP_BYTES, QD_SHUFFLE_BYTES, panel);
+        /* One row waits for B, and would gain less from quads than it loses by mispredicting this. */
+        if (rows > 1 && product->shuffles[round].has_quads) {
+            QD_UNROLLED
+            for (size_t i = 0; i < STEPS_PER_SHUFFLE; i += 2)
+                double_step(rows, t, current + i * QD_STEP_BYTES, QD_SHUFFLE_BYTES, panel + i * QD_PANEL_STEP_BYTES);
+        } else {
+            QD_UNROLLED
+            for (size_t i = 0; i < STEPS_PER_SHUFFLE; i++)
+                step(BYTES, rows, t, current + i * QD_STEP_BYTES, QD_SHUFFLE_BYTES, panel + i * QD_PANEL_STEP_BYTES);
         }
+        panel += (size_t)STEPS_PER_SHUFFLE * QD_PANEL_STEP_BYTES;
     }
 }
 
@@ -125,8 +128,8 @@ QD_INLINE void multiply_tile(format kind, size_t rows, size_t first_row, const q
         t.sums[row][0] = t.sums[row][1] = _mm256_setzero_si256();
 
     const uint8_t *a = product->a + first_row * product->a_stride_bytes;
-    if (kind == SHUFFLED_BYTES || kind == SHUFFLED_QUADS)
-        accumulate_shuffled(kind, rows, &t, a, product);
+    if (kind == SHUFFLED_BYTES)
+        accumulate_shuffled(rows, &t, a, product);
     else
         accumulate(kind, rows, &t, a, product);
 
@@ -140,7 +143,7 @@ QD_INLINE void multiply_tile(format kind, size_t rows, size_t first_row, const q
 
 QD_INLINE void multiply(format kind, const qd_panel_product *product)
 {
-    size_t tile_rows = kind == SHUFFLED_QUADS ? QUAD_TILE_ROWS : TILE_ROWS;
+    size_t tile_rows = kind == SHUFFLED_BYTES ? SHUFFLED_TILE_ROWS : TILE_ROWS;
     size_t row = 0;
     for (; row + tile_rows <= product->rows; row += tile_rows)
         multiply_tile(kind, tile_rows, row, product);
@@ -163,11 +166,6 @@ static void multiply_bytes(const qd_panel_product *product)
 static void multiply_shuffled(const qd_panel_product *product)
 {
     multiply(SHUFFLED_BYTES, product);
-}
-
-static void multiply_quads(const qd_panel_product *product)
-{
-    multiply(SHUFFLED_QUADS, product);
 }
 
 static void widen_row(const uint8_t *codes, size_t count, const qd_coding *coding, int16_t *words)
@@ -212,7 +210,6 @@ void qd_install_avx2_tiles(qd_kernels *kernels)
     kernels->multiply_words = multiply_words;
     kernels->multiply_bytes = multiply_bytes;
     kernels->multiply_shuffled = multiply_shuffled;
-    kernels->multiply_quads = multiply_quads;
     kernels->widen_row = widen_row;
     kernels->widen_panel = widen_panel;
 }

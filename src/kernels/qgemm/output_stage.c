@@ -99,11 +99,9 @@ static void store_codes(const qd_kernels *kernels, const qd_output_stage *stage,
         kernels->requantize(block, &coding, codes, stage->stride);
     }
 
-    for (size_t row = 0; stage->residual && row < block->rows; row++) {
-        const uint8_t *residual = stage->residual + at + row * stage->stride;
-        uint8_t *line = codes + row * stage->stride;
-        kernels->add_codes(line, residual, block->columns, &stage->codings, line);
-    }
+    qd_extent extent = {block->columns, block->rows, stage->stride};
+    if (stage->residual)
+        kernels->add_codes(codes, stage->residual + at, extent, &stage->codings, codes);
 }
 
 void qd_output_stage_apply(const qd_kernels *kernels, const qd_output_stage *stage, const qd_block_origin *origin,

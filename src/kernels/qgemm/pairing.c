@@ -176,17 +176,10 @@ static bool find_quads(const qd_slab *slab, size_t first_row, qd_shuffle *shuffl
     return false;
 }
 
-size_t qd_slab_make_quads(const qd_slab *slab, qd_slab safe[2], qd_shuffle shuffles[2])
+bool qd_slab_make_quads(const qd_slab *slab, qd_slab *safe, qd_shuffle *shuffle)
 {
-    if (find_quads(slab, 0, &shuffles[0]) && find_quads(slab, LANE, &shuffles[0])) {
-        reorder(slab, &shuffles[0], &safe[0]);
-        return 1;
-    }
-    if (qd_slab_make_pairs(slab, safe, shuffles) != 1)
-        return 0;
-    safe[1] = safe[0];
-    shuffles[1] = shuffles[0];
-    for (size_t row = 0; row < QD_SHUFFLE_BYTES; row++)
-        memset(safe[row / QD_STEP_BYTES % 2].weights[row], 0, QD_PANEL_COLUMNS);
-    return 2;
+    if (!find_quads(slab, 0, shuffle) || !find_quads(slab, LANE, shuffle))
+        return false;
+    reorder(slab, shuffle, safe);
+    return true;
 }

@@ -29,8 +29,7 @@ bool qd_slab_is_safe(const qd_slab *slab);
  * their number: 1 if a safe pairing was found, else 2, in which every weight is paired with a zero. */
 size_t qd_slab_make_pairs(const qd_slab *slab, qd_slab safe[2], qd_shuffle shuffles[2]);
 
-/* Likewise for quads, which are rows 0, 1, 4, 5 and rows 2, 3, 6, 7 of every eight. Of 2 slabs, each has a safe pair
- * and two zeros in every quad. It returns 0 if there are not even safe pairs. */
-size_t qd_slab_make_quads(const qd_slab *slab, qd_slab safe[2], qd_shuffle shuffles[2]);
+/* Looks for an order with safe quads, which are rows 0, 1, 4, 5 and rows 2, 3, 6, 7 of every eight. */
+bool qd_slab_make_quads(const qd_slab *slab, qd_slab *safe, qd_shuffle *shuffle);
 
 #endif

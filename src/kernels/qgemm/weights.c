@@ -8,8 +8,14 @@
 
 enum {
     STEPS_PER_SLAB = QD_SHUFFLE_BYTES / QD_STEP_BYTES,
-    /* A format saves about a fifth of the next one's time, so it is given up once it has grown by this part. */
+    /* Words cost about a quarter more time than bytes, so shuffling is given up once it has added this part. */
     MOST_GROWTH_DIVISOR = 8,
+    /* The measured time of a slab, in units of which a step of plain bytes takes STEP_COST. */
+    STEP_COST = 4,
+    QUAD_SLAB_COST = 27,
+    PAIR_SLAB_COST = 33,
+    /* A failed search for quads is slow. After this many slabs, it goes on only if an eighth of them have some. */
+    QUAD_PATIENCE = 64,
 };
 
 typedef struct packer {
@@ -124,29 +130,48 @@ static size_t most_shuffled_slabs(const packer *pack)
     return (steps + steps / MOST_GROWTH_DIVISOR) / STEPS_PER_SLAB;
 }
 
-static bool pack_shuffled(const packer *pack)
+/* How a shuffled packing is going. */
+typedef struct tally {
+    size_t read; /* Slabs. */
+    size_t written;
+    size_t quads;
+    bool was_unsafe;
+} tally;
+
+static bool shuffle_slab(const packer *pack, size_t panel, size_t index, tally *so_far)
 {
-    bool wants_quads = pack->out->format == QD_WEIGHTS_QUADS;
-    size_t written = 0;
-    size_t unread = pack->panels * pack->slabs;
-    for (size_t panel = 0; panel < pack->panels; panel++) {
-        for (size_t index = 0; index < pack->slabs; index++) {
-            qd_slab slab;
-            qd_slab safe[2];
-            qd_shuffle shuffles[2];
-            read_centred_slab(pack, panel, index, &slab);
-            size_t count = (wants_quads ? qd_slab_make_quads : qd_slab_make_pairs)(&slab, safe, shuffles);
-            if (count == 0 || written + count + --unread > most_shuffled_slabs(pack))
-                return false;
-            for (size_t i = 0; i < count; i++, written++) {
-                shuffles[i].first_k = (uint32_t)(index * QD_SHUFFLE_BYTES);
-                pack->out->shuffles[written] = shuffles[i];
-                write_steps(pack, &safe[i], written * STEPS_PER_SLAB, STEPS_PER_SLAB);
-            }
-        }
-        pack->out->first_steps[panel + 1] = written * STEPS_PER_SLAB;
+    qd_slab slab;
+    qd_slab safe[2];
+    qd_shuffle shuffles[2] = {0};
+    read_centred_slab(pack, panel, index, &slab);
+    so_far->was_unsafe = so_far->was_unsafe || !qd_slab_is_safe(&slab);
+    bool may_have_quads = so_far->read++ < QUAD_PATIENCE + 8 * so_far->quads;
+    bool has_quads = may_have_quads && qd_slab_make_quads(&slab, safe, shuffles);
+    size_t count = has_quads ? 1 : qd_slab_make_pairs(&slab, safe, shuffles);
+    if (so_far->written + count + pack->panels * pack->slabs - so_far->read > most_shuffled_slabs(pack))
+        return false;
+
+    so_far->quads += has_quads;
+    for (size_t i = 0; i < count; i++, so_far->written++) {
+        shuffles[i].first_k = (uint32_t)(index * QD_SHUFFLE_BYTES);
+        shuffles[i].has_quads = has_quads;
+        pack->out->shuffles[so_far->written] = shuffles[i];
+        write_steps(pack, &safe[i], so_far->written * STEPS_PER_SLAB, STEPS_PER_SLAB);
     }
     return true;
+}
+
+static bool pack_shuffled(const packer *pack)
+{
+    tally so_far = {0};
+    for (size_t panel = 0; panel < pack->panels; panel++) {
+        for (size_t index = 0; index < pack->slabs; index++)
+            if (!shuffle_slab(pack, panel, index, &so_far))
+                return false;
+        pack->out->first_steps[panel + 1] = so_far.written * STEPS_PER_SLAB;
+    }
+    size_t cost = so_far.quads * QUAD_SLAB_COST + (so_far.written - so_far.quads) * PAIR_SLAB_COST;
+    return so_far.was_unsafe || cost < pack->panels * qd_ceil_div(pack->k, QD_STEP_BYTES) * STEP_COST;
 }
 
 static bool pack_words(const packer *pack)
@@ -176,7 +201,7 @@ static qd_packed_weights *allocate(const packer *pack, qd_weight_format format)
         return NULL;
     size_t steps = pack->panels * qd_ceil_div(pack->k, format == QD_WEIGHTS_WORDS ? 2 : QD_STEP_BYTES);
     bool complete = true;
-    if (format == QD_WEIGHTS_QUADS || format == QD_WEIGHTS_SHUFFLED) {
+    if (format == QD_WEIGHTS_SHUFFLED) {
         steps = most_shuffled_slabs(pack) * STEPS_PER_SLAB;
         out->shuffles = qd_alloc(most_shuffled_slabs(pack), sizeof(qd_shuffle));
         complete = out->shuffles != NULL;
@@ -201,15 +226,14 @@ qd_status qd_weights_pack(const qd_qgemm_b *b, size_t k, size_t n, qd_packed_wei
         bool (*pack)(const packer *pack);
         void (*multiply)(const qd_panel_product *product);
     } formats[] = {
-        [QD_WEIGHTS_QUADS] = {pack_shuffled, kernels->multiply_quads},
-        [QD_WEIGHTS_BYTES] = {pack_bytes, kernels->multiply_bytes},
         [QD_WEIGHTS_SHUFFLED] = {pack_shuffled, kernels->multiply_shuffled},
+        [QD_WEIGHTS_BYTES] = {pack_bytes, kernels->multiply_bytes},
         [QD_WEIGHTS_WORDS] = {pack_words, kernels->multiply_words},
     };
     packer pack = {b, k, n, qd_ceil_div(n, QD_PANEL_COLUMNS), qd_ceil_div(k, QD_SHUFFLE_BYTES), kernels, NULL};
 
     /* From the fastest format down. Words suit any weights. */
-    size_t first = is_symmetric(&pack) && k > 0 && k <= UINT32_MAX ? QD_WEIGHTS_QUADS : QD_WEIGHTS_WORDS;
+    size_t first = is_symmetric(&pack) && k > 0 && k <= INT32_MAX ? QD_WEIGHTS_SHUFFLED : QD_WEIGHTS_WORDS;
     for (size_t format = first; format < QD_COUNT(formats); format++) {
         if (!formats[format].multiply)
             continue;

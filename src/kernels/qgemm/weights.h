@@ -16,9 +16,8 @@ typedef struct qd_qgemm_b {
 } qd_qgemm_b;
 
 typedef enum qd_weight_format {
-    QD_WEIGHTS_QUADS,    /* Symmetric weights that could be shuffled into safe groups of four (pairing.h). */
-    QD_WEIGHTS_BYTES,    /* Symmetric weights that the byte kernel cannot saturate on. */
-    QD_WEIGHTS_SHUFFLED, /* Symmetric weights that became safe when paired differently. */
+    QD_WEIGHTS_SHUFFLED, /* Symmetric weights in an order that makes them safe, or faster (pairing.h). */
+    QD_WEIGHTS_BYTES,    /* Symmetric weights that the byte kernel cannot saturate on as they are. */
     QD_WEIGHTS_WORDS,    /* Anything, widened to 16 bits with its zero points subtracted. */
 } qd_weight_format;
 

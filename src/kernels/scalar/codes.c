@@ -38,13 +38,16 @@ static void dequantize(const uint8_t *codes, size_t count, const qd_coding *codi
         values[i] = qd_decode(coding, codes[i]);
 }
 
-static void add_codes(const uint8_t *a, const uint8_t *b, size_t count, const qd_coded_sum *codings, uint8_t *sums)
+static void add_codes(const uint8_t *a, const uint8_t *b, qd_extent extent, const qd_coded_sum *codings, uint8_t *sums)
 {
     float a_ratio = codings->a.scale / codings->sum.scale;
     float b_ratio = codings->b.scale / codings->sum.scale;
-    for (size_t i = 0; i < count; i++) {
-        float steps = qd_decode_steps(&codings->a, a[i]) * a_ratio + qd_decode_steps(&codings->b, b[i]) * b_ratio;
-        sums[i] = qd_encode_steps(&codings->sum, steps);
+    for (size_t row = 0; row < extent.rows; row++) {
+        size_t end = row * extent.stride + extent.count;
+        for (size_t i = row * extent.stride; i < end; i++) {
+            float steps = qd_decode_steps(&codings->a, a[i]) * a_ratio + qd_decode_steps(&codings->b, b[i]) * b_ratio;
+            sums[i] = qd_encode_steps(&codings->sum, steps);
+        }
     }
 }
 

@@ -81,8 +81,9 @@ static void add_range(void *context, size_t begin, size_t end)
     uint8_t spread[2][RUN];
     qd_cursor at;
     for (qd_cursor_start(&at, &add->loop.walk, begin, end, RUN); at.length > 0; qd_cursor_next(&at))
-        kernels->add_codes(operand_run(call, &at, 0, spread[0]), operand_run(call, &at, 1, spread[1]), at.length,
-                           &add->codings, (uint8_t *)call->outputs[0]->data + at.position);
+        kernels->add_codes(operand_run(call, &at, 0, spread[0]), operand_run(call, &at, 1, spread[1]),
+                           (qd_extent){at.length, 1, 0}, &add->codings,
+                           (uint8_t *)call->outputs[0]->data + at.position);
 }
 
 static qd_status run(const qd_call *call, qd_error *err)
