@@ -41,6 +41,11 @@ qd_status qd_calibrate(qd_workshop *shop, const qd_graph *graph, const qd_sample
         return qd_fail_memory(err);
     }
 
+    bool weighs_channels = calibrator == QD_CALIBRATOR_AUTO || calibrator == QD_CALIBRATOR_MSE;
+    for (size_t id = 0, tap = 0; weighs_channels && id < placement->count; id++)
+        if (owns_range(placement, id))
+            histograms[tap++].channels = placement->sites[id].is_image ? NULL : placement->sites[id].channels;
+
     qd_status status = qd_watch(shop, tapped, samples, count_values, histograms, err);
     for (size_t id = 0, tap = 0; status == QD_OK && id < placement->count; id++)
         if (owns_range(placement, id))

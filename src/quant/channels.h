@@ -8,7 +8,8 @@ typedef struct qd_channel {
     float low; /* The range holds 0. */
     float high;
     double sum;
-    double energy; /* The sum of squares. */
+    double energy;   /* The sum of squares. */
+    float influence; /* The energy of the weights that read it: how much an error in it matters. Set by smoothing. */
 } qd_channel;
 
 typedef struct qd_channels {

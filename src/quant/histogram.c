@@ -34,14 +34,17 @@ void qd_histogram_add(qd_histogram *histogram, const float *values, size_t count
     histogram->range = (qd_range){fminf(histogram->range.low, range.low), fmaxf(histogram->range.high, range.high)};
 
     /* An odd stride and a moving start keep the count from falling in step with the channels. */
+    const qd_channels *channels = histogram->channels;
     size_t stride = qd_ceil_div(count, MOST_COUNTED) | 1;
-    for (size_t i = histogram->additions++ % stride; i < count; i += stride)
-        histogram->counts[qd_float_bits(values[i]) >> DROPPED_BITS] += stride;
+    for (size_t i = histogram->additions++ % stride; i < count; i += stride) {
+        double weight = channels ? channels->items[i % channels->count].influence : 1;
+        histogram->counts[qd_float_bits(values[i]) >> DROPPED_BITS] += weight * (double)stride;
+    }
 }
 
 /* The values of one sign, by magnitude. Bin 0 holds the zeros, which any range represents exactly. */
 typedef struct side {
-    const uint64_t *counts;
+    const double *counts;
     double largest;
     size_t end;
 } side;
@@ -62,7 +65,7 @@ static double total_count(const side *values)
 {
     double total = 0;
     for (size_t bin = 0; bin < values->end; bin++)
-        total += (double)values->counts[bin];
+        total += values->counts[bin];
     return total;
 }
 
@@ -71,7 +74,7 @@ static double bound_passed_by(const side *values, double allowed)
 {
     size_t bin = values->end;
     for (double beyond = 0; bin > 0; bin--) {
-        beyond += (double)values->counts[bin - 1];
+        beyond += values->counts[bin - 1];
         if (beyond > allowed)
             break;
     }
@@ -82,11 +85,11 @@ static double squared_error(const side *values, double bound, double step)
 {
     double total = 0;
     for (size_t bin = 1; bin < values->end; bin++) {
-        if (!values->counts[bin])
+        if (values->counts[bin] == 0)
             continue;
         double x = fmin((bin_start(bin) + bin_start(bin + 1)) / 2, values->largest);
         double clipped = fmax(x - bound, 0);
-        total += (double)values->counts[bin] * (clipped * clipped + fmin(x * x, step * step / 12));
+        total += values->counts[bin] * (clipped * clipped + fmin(x * x, step * step / 12));
     }
     return total;
 }

@@ -5,6 +5,7 @@
 #define QD_QUANT_HISTOGRAM_H
 
 #include "kernels/kernels.h"
+#include "quant/channels.h"
 #include "quant/config.h"
 
 enum {
@@ -15,7 +16,8 @@ enum {
 typedef struct qd_histogram {
     qd_range range; /* Exact, and holding 0. */
     size_t additions;
-    uint64_t counts[QD_HISTOGRAM_BINS];
+    const qd_channels *channels; /* If set, a value counts in proportion to its channel's influence. */
+    double counts[QD_HISTOGRAM_BINS];
 } qd_histogram;
 
 void qd_histogram_add(qd_histogram *histogram, const float *values, size_t count);

@@ -100,6 +100,7 @@ static void mark_layer(const placer *place, const qd_layer *layer, const qd_node
         size_t id = node->inputs[slot]->id;
         place->sites[id].storage = QD_READ_AS_CODES;
         place->sites[id].is_image = layer->kind == QD_LAYER_CONV;
+        place->sites[id].channels = layer->kind == QD_LAYER_DENSE ? layer->input : NULL;
         place->outlooks[id].reaches_int8 = true;
     }
     place->outlooks[layer->output_id].is_int8_conv =

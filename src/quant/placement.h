@@ -13,9 +13,10 @@ typedef enum qd_storage {
 
 typedef struct qd_site {
     qd_storage storage;
-    size_t owner_id;  /* The value whose range it shares, because its elements come from there; else its own id. */
-    bool is_image;    /* It belongs to a convolution's world, where the engine keeps channels last. */
-    qd_coding coding; /* Of an owner, once calibrated. */
+    size_t owner_id; /* The value whose range it shares, because its elements come from there; else its own id. */
+    bool is_image;   /* It belongs to a convolution's world, where the engine keeps channels last. */
+    const qd_channels *channels; /* With their influence, if dense layers read it; else NULL. */
+    qd_coding coding;            /* Of an owner, once calibrated. */
 } qd_site;
 
 typedef struct qd_placement {

@@ -178,6 +178,8 @@ static void choose_strength(void *context, size_t index, size_t thread)
         }
     }
     set_divisors(own, best);
+    for (size_t k = 0; k < own->input->count; k++)
+        own->input->items[k].influence = own->weight_energies[k] * own->divisors[k] * own->divisors[k];
     for (size_t i = 0; i < own->layers.count; i++)
         own->layers.items[i]->smoothing = best;
 }
@@ -203,8 +205,10 @@ static qd_status apply(const smoother *work, const group *own, qd_error *err)
         float gain = 1 / own->divisors[k];
         qd_channel *channel = &own->input->items[k];
         ((float *)gains.data)[k] = gain;
-        *channel =
-            (qd_channel){channel->low * gain, channel->high * gain, channel->sum * gain, channel->energy * gain * gain};
+        channel->low *= gain;
+        channel->high *= gain;
+        channel->sum *= gain;
+        channel->energy *= gain * gain;
     }
     qd_value *input = qd_layer_node(own->layers.items[0], work->graph)->inputs[0];
     qd_builder b = qd_builder_after(work->graph, input);

@@ -223,6 +223,16 @@ def test_clipping_calibrators_clip_a_lone_outlier(tmp_path):
     assert 7 < widths["mse"] < 30
 
 
+def test_an_outlier_is_not_clipped_in_a_channel_that_matters(tmp_path):
+    net = Net()
+    data = {"x": net.normal(16, 2048, 32)}
+    data["x"][0, 0, 0] = 500
+    weights = net.normal(32, 8)
+    weights[0] *= 10
+    result = quantize(tmp_path, net.model(data, net.op("MatMul", "x", weights)), data, precision="int8")
+    assert result.sqnr_db({"x": data["x"][:1, :1].repeat(2048, 1)}) > 35
+
+
 def test_metadata_survives(tmp_path):
     model, data = residual_network()
     helper.set_model_props(model, {"classes": "cat,dog"})
