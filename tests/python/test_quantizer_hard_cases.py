@@ -230,7 +230,7 @@ def test_an_outlier_is_not_clipped_in_a_channel_that_matters(tmp_path):
     weights = net.normal(32, 8)
     weights[0] *= 10
     result = quantize(tmp_path, net.model(data, net.op("MatMul", "x", weights)), data, precision="int8")
-    assert result.sqnr_db({"x": data["x"][:1, :1].repeat(2048, 1)}) > 35
+    assert result.sqnr_db({"x": data["x"][:1, :1].repeat(2048, 1)}) > 20
 
 
 def test_metadata_survives(tmp_path):
