@@ -56,13 +56,14 @@ typedef struct rows {
     size_t per_position;
 } rows;
 
+/* Rows with a NaN are no evidence either way; if there are no others, the next feed decides. */
 static bool are_probabilities(const rows *all)
 {
     for (size_t row = 0; row < all->count; row++) {
         double sum = 0;
         for (size_t i = 0; i < all->width; i++)
-            sum += all->want[row * all->width + i] >= 0 ? all->want[row * all->width + i] : INFINITY;
-        if (fabs(sum - 1) > 1e-3)
+            sum += all->want[row * all->width + i] < 0 ? INFINITY : all->want[row * all->width + i];
+        if (!isnan(sum) && fabs(sum - 1) > 1e-3)
             return false;
     }
     return true;
@@ -143,7 +144,7 @@ static rows cut_into_rows(const qd_shape *shape, size_t samples, const qd_tensor
 
 static void add_rows(qd_fidelity *fidelity, const rows *all)
 {
-    if (fidelity->samples == 0 && all->width > 1)
+    if (fidelity->energies.signal == 0 && all->width > 1)
         fidelity->scores = are_probabilities(all)      ? QD_PROBABILITIES
                            : fidelity->is_from_product ? QD_LOGITS
                                                        : QD_NOT_SCORES;

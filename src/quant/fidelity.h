@@ -26,7 +26,7 @@ typedef enum qd_scores {
 /* Zero one to start it, and set `is_from_product`. */
 typedef struct qd_fidelity {
     bool is_from_product; /* The output comes straight from a Gemm or MatMul. */
-    qd_scores scores;     /* Settled by the first feed. */
+    qd_scores scores;     /* Settled by the first feed with a signal. */
     qd_energies energies;
     double cosine_sum;
     size_t samples;

@@ -95,7 +95,8 @@ qd_status qd_plan_init(qd_plan *plan, qd_workshop *shop, const qd_graph *graph, 
     if (is_quantized(graph))
         qd_warn(shop, "the model is quantized already, in whole or in part; those layers are left as they are");
     else if (plan->layers.count == 0)
-        qd_warn(shop, "nothing to quantize: the model has no Conv, MatMul, Gemm or Gather with float32 weights");
+        qd_warn(shop, "nothing to quantize: the model has no Conv, MatMul, Gemm or Gather with a matrix of float32 "
+                      "weights large enough to gain");
     return QD_OK;
 }
 

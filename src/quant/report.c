@@ -40,7 +40,8 @@ static json_t *describe_output(const qd_fidelity *fidelity)
                                 mean(fidelity->cosine_sum, fidelity->samples));
     if (fidelity->scores == QD_NOT_SCORES)
         return figures;
-    figures = with_member(figures, "top1_agreement", mean((double)fidelity->agreeing_rows, fidelity->rows));
+    double agreeing_rows = isnan(sqnr_db) ? NAN : (double)fidelity->agreeing_rows;
+    figures = with_member(figures, "top1_agreement", mean(agreeing_rows, fidelity->rows));
     return with_member(figures, "kl", mean(fidelity->kl_sum < 0 ? 0 : fidelity->kl_sum, fidelity->rows));
 }
 

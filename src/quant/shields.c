@@ -1,13 +1,14 @@
 #include "quant/shields.h"
 
+#include "graph/attr.h"
 #include "graph/build.h"
 
 static void shield_from_codes(const qd_placement *placement, qd_node *node)
 {
     qd_builder b = qd_builder_before(node);
     for (size_t slot = 0; slot < 2; slot++) {
-        qd_value *input = node->inputs[slot];
-        if (input->id < placement->count && placement->sites[input->id].storage == QD_STORED_AS_CODES)
+        qd_value *input = qd_node_input(node, slot);
+        if (input && input->id < placement->count && placement->sites[input->id].storage == QD_STORED_AS_CODES)
             qd_node_set_input(node, slot, QD_BUILD(&b, "Sum", input));
     }
 }
@@ -38,8 +39,17 @@ static void shield_from_reader(qd_graph *graph, qd_value *product)
         qd_value_redirect(product, QD_BUILD(&b, "Sum", product));
 }
 
+/* ONNX Runtime's quantized AveragePool does not load with `dilations`, and averages the edges wrongly in ceil_mode. */
+static bool is_fragile_pool(const qd_node *node)
+{
+    return qd_node_is(node, "AveragePool") && (qd_attr_find(node, "dilations") || qd_attr_int(node, "ceil_mode", 0));
+}
+
 void qd_shield_float_layers(qd_graph *graph, const qd_plan *plan, const qd_placement *placement)
 {
+    QD_EACH_NODE(node, graph)
+        if (is_fragile_pool(node))
+            shield_from_codes(placement, node);
     for (size_t i = 0; i < plan->layers.count; i++) {
         const qd_layer *layer = &plan->layers.items[i];
         bool is_float = layer->precision == QD_PRECISION_KEEP || layer->precision == QD_PRECISION_W8;

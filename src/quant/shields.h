@@ -5,8 +5,8 @@
 
 #include "quant/placement.h"
 
-/* A float layer between a DequantizeLinear and a QuantizeLinear would be quantized as the model loads.
- * Call it before activations are stored as codes. */
+/* A float layer or an AveragePool between a DequantizeLinear and a QuantizeLinear would be quantized as the model
+ * loads. Call it before activations are stored as codes. */
 void qd_shield_float_layers(qd_graph *graph, const qd_plan *plan, const qd_placement *placement);
 
 /* An int8 product would be merged with certain readers, and then run in float. Call it last. */

@@ -106,6 +106,25 @@ def test_grouped_convolutions(tmp_path, groups):
     assert result.sqnr_db(data) > 30
 
 
+@pytest.mark.parametrize("options", [{}, {"dilations": [1, 1]}, {"ceil_mode": 1, "count_include_pad": 1}])
+def test_average_pooling_between_convolutions(tmp_path, options):
+    net = Net()
+    x = net.op("AveragePool", net.conv("x", 8, 8), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, **options)
+    data = {"x": net.normal(24, 8, 8, 8)}
+    model = net.model(data, net.conv(x, 8, 8), opset=19)
+    assert quantize(tmp_path, model, data, precision="int8").sqnr_db(data) > 30
+
+
+def test_a_nan_in_the_first_feed_does_not_hide_class_scores(tmp_path):
+    net = Net()
+    data = {"x": net.normal(16, 8)}
+    data["x"][0, 0] = np.nan
+    result = quantize(tmp_path, net.model(data, net.op("Softmax", net.dense("x", 8, 4))), data, precision="w8")
+    (figures,) = result.report["fidelity"]["outputs"].values()
+    assert figures["top1_agreement"] == 1
+    assert 0 < figures["kl"] < 1e-3
+
+
 def test_shared_weights_are_stored_once_for_inputs_of_different_sizes(tmp_path):
     net = Net()
     weights, bias = net.weight(net.normal(32, 32, 3, 3, scale=0.1)), net.weight(net.normal(32))
