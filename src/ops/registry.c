@@ -16,16 +16,6 @@
 FAMILIES(DECLARE)
 static const qd_op_family *const families[] = {FAMILIES(ADDRESS) NULL};
 
-const qd_op *qd_op_at(size_t index)
-{
-    for (const qd_op_family *const *family = families; *family; family++) {
-        if (index < (*family)->count)
-            return &(*family)->ops[index];
-        index -= (*family)->count;
-    }
-    return NULL;
-}
-
 const qd_op *qd_op_find(const char *name)
 {
     for (const qd_op_family *const *family = families; *family; family++) {

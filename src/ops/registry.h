@@ -10,9 +10,6 @@
 /* NULL if there is none. */
 const qd_op *qd_op_find(const char *name);
 
-/* Every operator in turn; NULL past the end. */
-const qd_op *qd_op_at(size_t index);
-
 /* Whether a model file may use this operator. */
 bool qd_op_is_public(const char *name);
 

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "base/numbers.h"
 #include "engine/passes/passes.h"
 #include "engine/passes/qdq.h"
 #include "graph/attr.h"
@@ -25,7 +26,7 @@ static const product_kind kinds[] = {
 
 static const product_kind *kind_of(const qd_node *node)
 {
-    for (size_t i = 0; i < sizeof kinds / sizeof kinds[0]; i++)
+    for (size_t i = 0; i < QD_COUNT(kinds); i++)
         if (qd_node_is(node, kinds[i].op))
             return &kinds[i];
     return NULL;
@@ -84,7 +85,7 @@ static void absorb_followers(qd_node *product, const product_kind *kind)
 {
     /* In the order of the output stage. */
     static absorber *const absorbers[] = {absorb_bias, absorb_activation, absorb_quantization};
-    for (size_t i = 0; i < sizeof absorbers / sizeof absorbers[0]; i++) {
+    for (size_t i = 0; i < QD_COUNT(absorbers); i++) {
         qd_value *output = product->outputs[0];
         qd_node *follower = qd_sole_element_reader(output);
         if (!follower || !absorbers[i](product, kind, follower))

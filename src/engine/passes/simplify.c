@@ -1,3 +1,4 @@
+#include "base/numbers.h"
 #include "engine/ahead_of_time.h"
 #include "graph/attr.h"
 #include "graph/pattern.h"
@@ -42,5 +43,5 @@ void qd_simplify(qd_graph *graph)
     QD_EACH_NODE(node, graph)
         if (changes_nothing(node))
             qd_value_redirect(node->outputs[0], node->inputs[0]);
-    qd_rewrite(graph, rules, sizeof rules / sizeof rules[0]);
+    qd_rewrite(graph, rules, QD_COUNT(rules));
 }

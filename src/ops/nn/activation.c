@@ -17,8 +17,3 @@ void qd_activation_set(qd_node *node, qd_activation activation)
     qd_attr_set_float(node, "high", activation.high);
     qd_attr_set_int(node, "gelu", activation.gelu);
 }
-
-bool qd_activation_is_set(const qd_node *node)
-{
-    return qd_attr_find(node, "gelu") != NULL;
-}

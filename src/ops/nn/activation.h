@@ -9,6 +9,5 @@
 
 qd_activation qd_activation_get(const qd_node *node);
 void qd_activation_set(qd_node *node, qd_activation activation);
-bool qd_activation_is_set(const qd_node *node);
 
 #endif
