@@ -11,6 +11,20 @@ from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
 QUANTD = os.environ.get("QUANTD", str(ROOT / "build" / "quantd"))
+TYPES = [
+    "bool",
+    "uint8",
+    "int8",
+    "uint16",
+    "int16",
+    "uint32",
+    "int32",
+    "uint64",
+    "int64",
+    "float16",
+    "float32",
+    "float64",
+]
 
 
 def quantd(*arguments, status=0, env=None):

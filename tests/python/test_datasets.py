@@ -11,22 +11,8 @@ import onnx
 import pytest
 from onnx import helper
 
-from support import QUANTD, make_model, ports_of, quantd, run_quantd
+from support import QUANTD, TYPES, make_model, ports_of, quantd, run_quantd
 
-TYPES = [
-    "bool",
-    "uint8",
-    "int8",
-    "uint16",
-    "int16",
-    "uint32",
-    "int32",
-    "uint64",
-    "int64",
-    "float16",
-    "float32",
-    "float64",
-]
 RANDOM = np.random.default_rng(0)
 INT8 = '{"precision": "int8"}'
 

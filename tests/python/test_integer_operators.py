@@ -13,15 +13,7 @@ from operator_cases import Case, check, check_refusal, random_array, zeros
 
 CODES = [np.uint8, np.int8]
 
-
-@pytest.fixture(autouse=True, params=["", "scalar"], ids=["best", "scalar"])
-def isa(request, monkeypatch):
-    monkeypatch.setenv("QUANTD_ISA", request.param)
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(1)
+pytestmark = pytest.mark.usefixtures("isa")
 
 
 def blank(*shape):

@@ -12,15 +12,7 @@ from support import make_model, ports_of, run_ort, sqnr_db
 LEAST_DB = 80
 ORACLE_OPSET = 21
 
-
-@pytest.fixture(autouse=True, params=["", "scalar"], ids=["best", "scalar"])
-def isa(request, monkeypatch):
-    monkeypatch.setenv("QUANTD_ISA", request.param)
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(1)
+pytestmark = pytest.mark.usefixtures("isa")
 
 
 @pytest.fixture

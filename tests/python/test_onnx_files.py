@@ -10,22 +10,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from rewriting import refusal, rewrite
-from support import make_model, port, run_ort
+from support import TYPES, make_model, port, run_ort
 
-TYPES = [
-    "bool",
-    "uint8",
-    "int8",
-    "uint16",
-    "int16",
-    "uint32",
-    "int32",
-    "uint64",
-    "int64",
-    "float16",
-    "float32",
-    "float64",
-]
 X = {"x": np.array([[1, 2]], np.float32)}
 
 

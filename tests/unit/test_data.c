@@ -1,14 +1,5 @@
 /* Datasets, the .npz format and the files beneath them. NumPy's own files are tried in tests/python. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/digest.h"
 #include "base/file.h"
@@ -17,6 +8,7 @@
 #include "data/dataset.h"
 #include "data/npy.h"
 #include "data/npz.h"
+#include "testing.h"
 
 enum {
     SAMPLES = 5,
@@ -26,12 +18,6 @@ enum {
 static char folder[] = "/tmp/quantd-test-XXXXXX";
 static char path[PATH_MAX];
 static qd_error err;
-
-#define assert_ok(call)                  \
-    do {                                 \
-        if ((call) != QD_OK)             \
-            fail_msg("%s", err.message); \
-    } while (0)
 
 static int make_folder(void **state)
 {
@@ -45,12 +31,6 @@ static int remove_folder(void **state)
     (void)state;
     unlink(path);
     return rmdir(folder);
-}
-
-static uint32_t next_random(uint64_t *seed)
-{
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return (uint32_t)(*seed >> 33);
 }
 
 /* Inputs x, float32 [batch, WIDTH], and rate, an int64 scalar. */
@@ -152,13 +132,13 @@ static void mutated_files_are_refused_or_unharmed(void **state)
     const size_t rounds = 3000;
     qd_buffer *file = write_sample();
     uint8_t *mutant = qd_alloc(file->bytes, 1);
-    uint64_t seed = 1;
+    seed_random();
     size_t unharmed = 0;
     for (size_t round = 0; round < rounds; round++) {
         memcpy(mutant, file->data, file->bytes);
         for (size_t edit = 0; edit <= round % 3; edit++) {
-            size_t at = next_random(&seed) % file->bytes;
-            mutant[at] = round % 2 ? (uint8_t)next_random(&seed) : mutant[at] ^ (uint8_t)(1U << next_random(&seed) % 8);
+            size_t at = random_below(file->bytes);
+            mutant[at] = round % 2 ? (uint8_t)random_bits() : mutant[at] ^ (uint8_t)(1U << random_below(8));
         }
         assert_ok(qd_file_write(path, mutant, file->bytes, QD_NO_SYNC, &err));
         qd_dataset *dataset;
@@ -185,13 +165,13 @@ static void mutated_headers_are_refused_or_sound(void **state)
     assert_ok(qd_npy_parse((const uint8_t *)text.data, text.bytes, &header, &err));
     assert_int_equal(header.shape.dims[7], 80000000);
 
-    uint64_t seed = 2;
+    seed_random();
     for (size_t round = 0; round < 20000; round++) {
-        size_t bytes = text.bytes - (round % 8 ? 0 : next_random(&seed) % text.bytes);
+        size_t bytes = text.bytes - (round % 8 ? 0 : random_below(text.bytes));
         uint8_t *mutant = memcpy(qd_alloc(bytes, 1), text.data, bytes);
         for (size_t edit = 0; edit <= round % 4; edit++) {
-            size_t at = next_random(&seed) % bytes;
-            mutant[at] = (uint8_t)alphabet[next_random(&seed) % sizeof alphabet];
+            size_t at = random_below(bytes);
+            mutant[at] = (uint8_t)alphabet[random_below(sizeof alphabet)];
         }
         if (qd_npy_parse(mutant, bytes, &header, &err) == QD_OK) {
             assert_true(qd_dtype_is_supported(header.dtype) && header.bytes <= bytes);

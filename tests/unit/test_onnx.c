@@ -1,31 +1,16 @@
 /* The ONNX reader, writer and upgrader: round trips, and files that are damaged in every small way. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
 #include "base/file.h"
 #include "base/numbers.h"
 #include "graph/attr.h"
 #include "graph/build.h"
 #include "onnx/onnx.h"
 #include "onnx/upgrade.h"
+#include "testing.h"
 
 static char folder[] = "/tmp/quantd-test-XXXXXX";
 static char first_path[PATH_MAX];
 static char second_path[PATH_MAX];
 static qd_error err;
-
-#define assert_ok(call)                  \
-    do {                                 \
-        if ((call) != QD_OK)             \
-            fail_msg("%s", err.message); \
-    } while (0)
 
 static int make_folder(void **state)
 {
@@ -40,12 +25,6 @@ static int remove_folder(void **state)
     unlink(first_path);
     unlink(second_path);
     return rmdir(folder);
-}
-
-static uint32_t next_random(uint64_t *seed)
-{
-    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
-    return (uint32_t)(*seed >> 33);
 }
 
 static qd_graph *graph_with_input(int64_t opset)
@@ -185,13 +164,13 @@ static void mutated_files_are_refused_or_usable(void **state)
     const size_t rounds = 4000;
     qd_buffer *file = sample_file();
     uint8_t *mutant = qd_alloc(file->bytes, 1);
-    uint64_t seed = 1;
+    seed_random();
     size_t sound = 0;
     for (size_t round = 0; round < rounds; round++) {
         memcpy(mutant, file->data, file->bytes);
         for (size_t edit = 0; edit <= round % 3; edit++) {
-            size_t at = next_random(&seed) % file->bytes;
-            mutant[at] ^= (uint8_t)(round % 2 ? next_random(&seed) : 1U << next_random(&seed) % 8);
+            size_t at = random_below(file->bytes);
+            mutant[at] ^= (uint8_t)(round % 2 ? random_bits() : 1U << random_below(8));
         }
         use_if_sound(mutant, file->bytes, &sound);
     }
@@ -256,24 +235,24 @@ static void softmax_on_a_known_last_axis_is_not_wrapped(void **state)
     qd_graph_destroy(graph);
 }
 
-static void add_malformed_node(qd_graph *graph, const char *op, uint64_t *seed)
+static void add_malformed_node(qd_graph *graph, const char *op)
 {
     static const char *const names[] = {"axis", "axes", "min", "value", "pads", "k", "scales", "mode", "num_groups"};
     qd_value *const choices[] = {NULL, qd_graph_find(graph, "x"), qd_build_float(&(qd_builder){graph, NULL, "s"}, 2)};
-    size_t input_count = next_random(seed) % 4;
-    qd_node *node = qd_node_create(graph, op, input_count, next_random(seed) % 3, NULL);
+    size_t input_count = random_below(4);
+    qd_node *node = qd_node_create(graph, op, input_count, random_below(3), NULL);
     for (size_t slot = 0; slot < node->input_count; slot++)
-        qd_node_set_input(node, slot, choices[next_random(seed) % QD_COUNT(choices)]);
+        qd_node_set_input(node, slot, choices[random_below(QD_COUNT(choices))]);
     for (size_t slot = 0; slot < node->output_count; slot++)
-        qd_node_set_output(node, slot, next_random(seed) % 4 ? qd_value_create(graph, "y") : NULL);
+        qd_node_set_output(node, slot, random_below(4) ? qd_value_create(graph, "y") : NULL);
     for (size_t i = 0; i < QD_COUNT(names); i++) {
-        uint32_t kind = next_random(seed) % 6;
+        size_t kind = random_below(6);
         if (kind == 0)
-            qd_attr_set_int(node, names[i], next_random(seed) % 2 ? INT64_MIN : 2);
+            qd_attr_set_int(node, names[i], random_below(2) ? INT64_MIN : 2);
         else if (kind == 1)
             qd_attr_set_float(node, names[i], 1);
         else if (kind == 2)
-            qd_attr_set_ints(node, names[i], (int64_t[]){1}, next_random(seed) % 2);
+            qd_attr_set_ints(node, names[i], (int64_t[]){1}, random_below(2));
     }
 }
 
@@ -293,10 +272,10 @@ static void upgrading_survives_malformed_nodes(void **state)
                                       "Split",
                                       "TopK",
                                       "Upsample"};
-    uint64_t seed = 2;
+    seed_random();
     qd_graph *graph = graph_with_input(QD_OLDEST_OPSET);
     for (size_t i = 0; i < 200 * QD_COUNT(ops); i++)
-        add_malformed_node(graph, ops[i % QD_COUNT(ops)], &seed);
+        add_malformed_node(graph, ops[i % QD_COUNT(ops)]);
     assert_ok(qd_onnx_upgrade(graph, QD_NEWEST_OPSET, &err));
     assert_ok(qd_graph_sort(graph, &err));
     qd_graph_destroy(graph);
