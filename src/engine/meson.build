@@ -5,13 +5,9 @@ core_sources += files(
   'check.c',
   'fold.c',
   'memory_plan.c',
-  'passes/epilogues.c',
-  'passes/float_fusions.c',
-  'passes/integer_lowering.c',
-  'passes/layout.c',
-  'passes/qdq.c',
-  'passes/simplify.c',
   'program.c',
   'session.c',
   'timing.c',
 )
+
+subdir('passes')

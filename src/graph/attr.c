@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "graph/body.h"
+
 const qd_attr *qd_attr_find(const qd_node *node, const char *name)
 {
     for (const qd_attr *attr = node->attrs; attr; attr = attr->next)
@@ -73,6 +75,23 @@ static const qd_tensor *share_tensor(qd_graph *graph, const qd_tensor *tensor)
     return shared;
 }
 
+/* Returns the body, or destroys it. */
+static qd_graph *own_body(qd_graph *graph, qd_graph *body)
+{
+    if (body && qd_list_push(&graph->bodies, body))
+        return body;
+    qd_graph_destroy(body);
+    graph->arena.failed = true;
+    return NULL;
+}
+
+static qd_graph *clone_body(qd_graph *graph, const qd_graph *body)
+{
+    qd_graph *clone = NULL;
+    qd_error out_of_memory;
+    return own_body(graph, qd_graph_clone(body, &clone, &out_of_memory) == QD_OK ? clone : NULL);
+}
+
 static void copy_payload(qd_graph *graph, qd_attr *copy, const qd_attr *attr)
 {
     switch (attr->kind) {
@@ -90,6 +109,9 @@ static void copy_payload(qd_graph *graph, qd_attr *copy, const qd_attr *attr)
         break;
     case QD_ATTR_TENSOR:
         copy->tensor = share_tensor(graph, attr->tensor);
+        break;
+    case QD_ATTR_GRAPH:
+        copy->graph = clone_body(graph, attr->graph);
         break;
     case QD_ATTR_OTHER:
         break;
@@ -120,6 +142,21 @@ void qd_attr_set(qd_node *node, const qd_attr *attr)
     qd_attr **link = link_to(node, attr->name);
     copy->next = *link ? (*link)->next : NULL;
     *link = copy;
+}
+
+void qd_node_adopt_body(qd_node *node, const char *name, qd_graph *body)
+{
+    if (!node) {
+        qd_graph_destroy(body);
+        return;
+    }
+    body = own_body(node->graph, body);
+    qd_attr_set(node, &(qd_attr){.name = name, .kind = QD_ATTR_OTHER, .count = 1});
+    if (node->graph->arena.failed)
+        return;
+    qd_attr *attr = *link_to(node, name);
+    attr->kind = QD_ATTR_GRAPH;
+    attr->graph = body;
 }
 
 void qd_attr_set_int(qd_node *node, const char *name, int64_t value)

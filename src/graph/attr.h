@@ -16,7 +16,7 @@ const qd_tensor *qd_attr_tensor(const qd_node *node, const char *name);
 const int64_t *qd_attr_ints(const qd_node *node, const char *name, size_t *count);
 const float *qd_attr_floats(const qd_node *node, const char *name, size_t *count);
 
-/* Adds or replaces an attribute, copying all that `attr` points to (a tensor's elements are shared). */
+/* Adds or replaces an attribute, copying all that `attr` points to (the elements of tensors are shared). */
 void qd_attr_set(qd_node *node, const qd_attr *attr);
 
 void qd_attr_set_int(qd_node *node, const char *name, int64_t value);

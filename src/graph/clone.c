@@ -44,6 +44,7 @@ static void copy_node(qd_graph *clone, const qd_node *node)
         return;
     copy->name = qd_arena_strdup(&clone->arena, node->name);
     copy->opaque = copy_opaque(clone, node->opaque);
+    copy->capture_count = node->capture_count;
     qd_attr_copy_all(copy, node);
     for (size_t slot = 0; slot < node->input_count; slot++)
         qd_node_set_input(copy, slot, twin(clone, node->inputs[slot]));

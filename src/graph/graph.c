@@ -20,6 +20,9 @@ void qd_graph_destroy(qd_graph *graph)
         qd_tensor_deinit(&graph->values.items[i]->constant);
     for (size_t i = 0; i < graph->attr_tensors.count; i++)
         qd_tensor_deinit(graph->attr_tensors.items[i]);
+    for (size_t i = 0; i < graph->bodies.count; i++)
+        qd_graph_destroy(graph->bodies.items[i]);
+    qd_free(graph->bodies.items);
     qd_free(graph->values.items);
     qd_free(graph->inputs.items);
     qd_free(graph->outputs.items);
@@ -32,6 +35,8 @@ void qd_graph_destroy(qd_graph *graph)
 
 qd_status qd_graph_status(const qd_graph *graph, qd_error *err)
 {
+    for (size_t i = 0; i < graph->bodies.count; i++)
+        QD_TRY(qd_graph_status(graph->bodies.items[i], err));
     return qd_arena_status(&graph->arena, err);
 }
 

@@ -60,6 +60,7 @@ typedef enum qd_attr_kind {
     QD_ATTR_INTS,
     QD_ATTR_FLOATS,
     QD_ATTR_STRINGS,
+    QD_ATTR_GRAPH, /* See body.h. */
     QD_ATTR_OTHER, /* A kind that no supported operator takes; only its name is kept. */
 } qd_attr_kind;
 
@@ -73,6 +74,7 @@ typedef struct qd_attr {
         const float *floats;
         const char *const *strings;
         const qd_tensor *tensor;
+        qd_graph *graph;
     };
     struct qd_attr *next;
 } qd_attr;
@@ -83,6 +85,7 @@ struct qd_node {
     const char *name;  /* May be empty, or shared. */
     qd_value **inputs; /* NULL marks an omitted one, here and in `outputs`. Change them through the functions below. */
     size_t input_count;
+    size_t capture_count; /* How many of the last inputs are there only for its bodies (body.h). */
     qd_value **outputs;
     size_t output_count;
     qd_attr *attrs;
@@ -107,6 +110,7 @@ struct qd_graph {
     QD_LIST(qd_port) outputs;
     qd_map values_by_name;
     QD_LIST(qd_tensor *) attr_tensors; /* To release them. */
+    QD_LIST(qd_graph *) bodies;        /* Likewise. */
     qd_opaque opaque;
 
     /* Of the model as a whole. */
@@ -131,7 +135,7 @@ struct qd_graph {
 qd_graph *qd_graph_create(void);
 void qd_graph_destroy(qd_graph *graph);
 
-/* Fails if any change to the graph has run out of memory; the graph is then only fit to be destroyed. */
+/* Fails if any change to the graph or its bodies has run out of memory; the graph is then only fit to be destroyed. */
 qd_status qd_graph_status(const qd_graph *graph, qd_error *err);
 
 /* An independent graph that shares the elements of constants. */

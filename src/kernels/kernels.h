@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #include "kernels/coding.h"
+#include "kernels/float_kernels.h"
 
 enum {
     /* B is cut into panels of this many columns. One step along K takes 4 bytes of a row of A, and 4 bytes of each
@@ -77,18 +78,6 @@ typedef struct qd_extent {
     size_t stride;
 } qd_extent;
 
-typedef struct qd_layer_norm {
-    const float *gains;
-    const float *biases; /* May be NULL. */
-    size_t count;
-    float epsilon;
-} qd_layer_norm;
-
-typedef struct qd_moments {
-    float mean;
-    float inverse_deviation;
-} qd_moments;
-
 typedef struct qd_range {
     float low;
     float high;
@@ -115,9 +104,8 @@ typedef struct qd_kernels {
     void (*dequantize)(const uint8_t *codes, size_t count, const qd_coding *coding, float *values);
     void (*add_codes)(const uint8_t *a, const uint8_t *b, qd_extent extent, const qd_coded_sum *codings, uint8_t *sums);
     qd_range (*find_range)(const float *values, size_t count); /* Always holds 0; passes over NaN. */
-    void (*gelu)(const float *values, size_t count, float *results);
-    void (*softmax)(const float *values, size_t count, float *results);
-    qd_moments (*layer_norm)(const qd_layer_norm *norm, const float *values, float *results);
+
+    qd_float_kernels floats;
 } qd_kernels;
 
 /* The table of the tier in use (isa.h). */

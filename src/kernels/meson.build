@@ -6,17 +6,17 @@ core_sources += files(
   'qgemm/qgemm.c',
   'qgemm/weights.c',
   'scalar/codes.c',
-  'scalar/floats.c',
   'scalar/tiles.c',
-  'sgemm.c',
   'window.c',
 )
+avx2_sources = files('avx2/codes.c', 'avx2/tiles.c')
+subdir('sgemm')
 
 # An instruction set's flags go on its own library alone, so that the rest runs on any CPU.
 if host_machine.cpu_family() == 'x86_64'
   avx2 = static_library(
     'avx2',
-    files('avx2/codes.c', 'avx2/floats.c', 'avx2/tiles.c'),
+    avx2_sources,
     c_args: ['-mavx2', '-mfma'],
     include_directories: includes,
   )

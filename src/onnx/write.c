@@ -152,6 +152,7 @@ static void write_payload(writer *w, const qd_attr *attr, Onnx__Attribute *messa
         for (size_t i = 0; message->strings && i < attr->count; i++)
             message->strings[i] = borrow_text(attr->strings[i]);
         break;
+    case QD_ATTR_GRAPH:
     case QD_ATTR_OTHER:
         break; /* check_writable has refused it. */
     }
@@ -271,7 +272,7 @@ static qd_status check_writable(const qd_graph *graph, qd_error *err)
 {
     for (const qd_node *node = graph->first; node; node = node->next)
         for (const qd_attr *attr = node->attrs; attr; attr = attr->next)
-            if (attr->kind == QD_ATTR_OTHER)
+            if (attr->kind == QD_ATTR_OTHER || attr->kind == QD_ATTR_GRAPH)
                 return qd_fail(err, QD_UNSUPPORTED, "node '%s' (%s): attribute '%s' is of a kind that is not supported",
                                qd_node_label(node), node->op, attr->name);
     return QD_OK;

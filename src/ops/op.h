@@ -34,6 +34,9 @@ typedef enum qd_op_flags {
     QD_OP_KEEPS_SCALE = 1 << 3,
     /* Never run ahead of time, even if all its inputs are known. */
     QD_OP_HAS_EFFECTS = 1 << 4,
+    /* It is written for float32, and the engine stands in for float16 and bfloat16: `infer` and `run` see such inputs
+     * as float32, and float32 outputs are rounded to the type of the first floating-point input. */
+    QD_OP_COMPUTES_IN_FLOAT32 = 1 << 5,
 } qd_op_flags;
 
 /* How many inputs or outputs a node may have. The first `least` may not be omitted. */
@@ -50,13 +53,14 @@ struct qd_op {
     qd_arity inputs;
     qd_arity outputs;
     /* Every attribute that it takes, as "axis:int perm:ints to:int!"; "!" marks a required one. The kinds are int,
-     * float, string, tensor, ints, floats and strings. Any other attribute is refused by name. */
+     * float, string, tensor, graph, ints, floats and strings. Any other attribute is refused by name. */
     const char *attributes;
     unsigned flags;
     unsigned shape_inputs; /* The QD_SLOTs of inputs whose elements `infer` reads. */
     /* The QD_SLOTs of inputs that it takes with axis 1 moved last. If there are any, it gives output 0 that way too.
      * The compiler adds the layout changes. */
     unsigned channels_last;
+    unsigned float32_outputs; /* With QD_OP_COMPUTES_IN_FLOAT32: the QD_SLOTs of outputs that are not rounded. */
     size_t params_bytes;
     const void *variant; /* Tells apart the members of a family that share their functions. */
 

@@ -5,11 +5,18 @@
 #include "base/numbers.h"
 #include "ops/math/families.h"
 #include "ops/nn/families.h"
+#include "ops/norm/families.h"
 #include "ops/quantized/families.h"
+#include "ops/sequence/families.h"
 #include "ops/shape/families.h"
+#include "ops/signal/families.h"
+#include "ops/vision/families.h"
 
 /* A family NAME is defined, in the file of that name, as `const qd_op_family qd_ops_NAME`. */
-#define FAMILIES(X) QD_MATH_FAMILIES(X) QD_SHAPE_FAMILIES(X) QD_NN_FAMILIES(X) QD_QUANTIZED_FAMILIES(X)
+#define FAMILIES(X)                                                                                          \
+    QD_MATH_FAMILIES(X)                                                                                      \
+    QD_SHAPE_FAMILIES(X) QD_SIGNAL_FAMILIES(X) QD_NN_FAMILIES(X) QD_NORM_FAMILIES(X) QD_SEQUENCE_FAMILIES(X) \
+        QD_VISION_FAMILIES(X) QD_QUANTIZED_FAMILIES(X)
 #define DECLARE(name) extern const qd_op_family qd_ops_##name;
 #define ADDRESS(name) &qd_ops_##name,
 
@@ -24,6 +31,16 @@ const qd_op *qd_op_find(const char *name)
             if (op->name[0] == name[0] && strcmp(op->name, name) == 0)
                 return op;
         }
+    }
+    return NULL;
+}
+
+const qd_op *qd_op_at(size_t index)
+{
+    for (const qd_op_family *const *family = families; *family; family++) {
+        if (index < (*family)->count)
+            return &(*family)->ops[index];
+        index -= (*family)->count;
     }
     return NULL;
 }
@@ -81,7 +98,7 @@ static qd_status check_attribute(const qd_op *op, const qd_attr *attr, qd_error 
     static const char *const kinds[] = {
         [QD_ATTR_INT] = "int",         [QD_ATTR_FLOAT] = "float", [QD_ATTR_STRING] = "string",
         [QD_ATTR_TENSOR] = "tensor",   [QD_ATTR_INTS] = "ints",   [QD_ATTR_FLOATS] = "floats",
-        [QD_ATTR_STRINGS] = "strings", [QD_ATTR_OTHER] = "other",
+        [QD_ATTR_STRINGS] = "strings", [QD_ATTR_GRAPH] = "graph", [QD_ATTR_OTHER] = "other",
     };
     declaration declared;
     for (const char *cursor = op->attributes; next_declaration(&cursor, &declared);) {

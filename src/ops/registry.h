@@ -10,6 +10,9 @@
 /* NULL if there is none. */
 const qd_op *qd_op_find(const char *name);
 
+/* Lists the operators, in no useful order; NULL past the last. */
+const qd_op *qd_op_at(size_t index);
+
 /* Whether a model file may use this operator. */
 bool qd_op_is_public(const char *name);
 

@@ -400,7 +400,7 @@ static void gelu(void **state)
         if (count > 1)
             values[random_below(count)] = NAN;
         float *results = fenced(count, sizeof *results);
-        kernels->gelu(source_for(values, count, results), count, results);
+        kernels->floats.gelu(source_for(values, count, results), count, results);
         for (size_t i = 0; i < count; i++) {
             double want = 0.5 * values[i] * erfc(-values[i] * M_SQRT1_2);
             assert_near(results[i], want, 1e-6 * fmax(1, fabs(want)));
@@ -418,7 +418,7 @@ static void check_softmax(const qd_kernels *kernels, const float *values, size_t
     for (size_t i = 0; i < count; i++)
         sum += exp(values[i] - largest);
     float *results = fenced(count, sizeof *results);
-    kernels->softmax(source_for(values, count, results), count, results);
+    kernels->floats.softmax(source_for(values, count, results), count, results);
     for (size_t i = 0; i < count; i++) {
         double want = exp(values[i] - largest) / sum;
         assert_near(results[i], want, (4e-6 + 1e-9 * (double)count) * want + FLT_MIN);
@@ -458,7 +458,7 @@ static void check_layer_norm(const qd_kernels *kernels, size_t count, float cent
     double error = 1e-6 * (fabsf(centre) + spread);
 
     float *results = fenced(count, sizeof *results);
-    qd_moments moments = kernels->layer_norm(&norm, source_for(values, count, results), results);
+    qd_moments moments = kernels->floats.layer_norm(&norm, source_for(values, count, results), results);
     assert_near(moments.mean, mean, error);
     assert_near(moments.inverse_deviation, inverse, inverse * (1e-6 + error * inverse));
     for (size_t i = 0; i < count; i++) {

@@ -192,7 +192,7 @@ static float float_result(const qd_qgemm_problem *problem, int32_t sum, size_t c
     float value = in_units(problem, sum, column, 1);
     value = QD_CLAMP(value, activation.low, activation.high);
     if (activation.gelu)
-        qd_active_kernels()->gelu(&value, 1, &value);
+        qd_active_kernels()->floats.gelu(&value, 1, &value);
     return value;
 }
 

@@ -122,7 +122,7 @@ static qd_moments layer_norm(const qd_layer_norm *norm, const float *values, flo
 void qd_install_avx2_floats(qd_kernels *kernels)
 {
     kernels->find_range = find_range;
-    kernels->gelu = gelu;
-    kernels->softmax = softmax;
-    kernels->layer_norm = layer_norm;
+    kernels->floats.gelu = gelu;
+    kernels->floats.softmax = softmax;
+    kernels->floats.layer_norm = layer_norm;
 }

@@ -61,7 +61,7 @@ static void store_floats(const qd_kernels *kernels, const qd_output_stage *stage
     };
     kernels->rescale(block, &out);
     for (size_t row = 0; stage->activation.gelu && row < block->rows; row++)
-        kernels->gelu(out.data + row * out.stride, block->columns, out.data + row * out.stride);
+        kernels->floats.gelu(out.data + row * out.stride, block->columns, out.data + row * out.stride);
 }
 
 /* For what does not commute with scaling: a few rows at a time go through floats, which never leave the cache. */
@@ -78,7 +78,7 @@ static void store_codes_via_floats(const qd_kernels *kernels, const qd_output_st
         block->rows = QD_MIN((size_t)ROWS, rows - first);
         kernels->rescale(block, &out);
         if (stage->activation.gelu)
-            kernels->gelu(values, block->rows * block->columns, values);
+            kernels->floats.gelu(values, block->rows * block->columns, values);
         for (size_t row = 0; row < block->rows; row++)
             kernels->quantize(values + row * block->columns, gains, block->columns, &stage->codings.a,
                               codes + (first + row) * stage->stride);

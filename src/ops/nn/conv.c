@@ -1,9 +1,9 @@
 /* Conv in float32. */
 #include "base/numbers.h"
-#include "kernels/sgemm.h"
+#include "kernels/sgemm/sgemm.h"
 #include "ops/nn/activation.h"
 #include "ops/nn/conv_shape.h"
-#include "ops/nn/float32.h"
+#include "ops/shared/float32.h"
 
 typedef struct convolution {
     qd_conv_shape shape;

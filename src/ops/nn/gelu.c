@@ -3,7 +3,7 @@
 
 #include "base/numbers.h"
 #include "kernels/kernels.h"
-#include "ops/nn/float32.h"
+#include "ops/shared/float32.h"
 
 static bool approximates_by(const qd_node *node, const char *name)
 {
@@ -28,7 +28,7 @@ static void exact(void *context, size_t begin, size_t end)
     const qd_call *call = context;
     const float *x = call->inputs[0]->data;
     float *y = call->outputs[0]->data;
-    qd_active_kernels()->gelu(x + begin, end - begin, y + begin);
+    qd_active_kernels()->floats.gelu(x + begin, end - begin, y + begin);
 }
 
 static void by_tanh(void *context, size_t begin, size_t end)

@@ -1,11 +1,11 @@
 /* MatMul and Gemm in float32. */
 #include "base/numbers.h"
-#include "kernels/sgemm.h"
+#include "kernels/sgemm/sgemm.h"
 #include "ops/nn/activation.h"
-#include "ops/nn/float32.h"
 #include "ops/nn/matmul_shape.h"
 #include "ops/shared/broadcast.h"
 #include "ops/shared/common.h"
+#include "ops/shared/float32.h"
 #include "ops/shared/strided.h"
 
 typedef struct product {

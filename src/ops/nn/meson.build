@@ -6,8 +6,6 @@ core_sources += files(
   'layout.c',
   'matmul.c',
   'matmul_shape.c',
-  'normalize.c',
-  'pool.c',
   'softmax.c',
   'tap.c',
   'window_shape.c',

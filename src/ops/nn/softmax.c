@@ -1,8 +1,8 @@
 /* Softmax and its kin, along any axis. */
 #include "base/numbers.h"
 #include "kernels/kernels.h"
-#include "ops/nn/float32.h"
 #include "ops/shared/common.h"
+#include "ops/shared/float32.h"
 
 /* `results` may be `values`. */
 typedef void line_function(const float *values, size_t count, float *results);
@@ -16,7 +16,7 @@ typedef struct lines {
 
 static void softmax(const float *values, size_t count, float *results)
 {
-    qd_active_kernels()->softmax(values, count, results);
+    qd_active_kernels()->floats.softmax(values, count, results);
 }
 
 static size_t first_largest(const float *values, size_t count)

@@ -1,8 +1,8 @@
 /* Products of float32 matrices: C = activation(alpha A B + bias).
  * OpenBLAS multiplies each block on one thread; the blocks of a whole batch share one parallel loop. They do not
  * depend on the number of threads, so neither do the results. */
-#ifndef QD_KERNELS_SGEMM_H
-#define QD_KERNELS_SGEMM_H
+#ifndef QD_KERNELS_SGEMM_SGEMM_H
+#define QD_KERNELS_SGEMM_SGEMM_H
 
 #include "base/threads.h"
 #include "kernels/qgemm/output_stage.h"

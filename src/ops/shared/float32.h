@@ -1,6 +1,6 @@
-/* The layers in this folder compute in float32 only. */
-#ifndef QD_OPS_NN_FLOAT32_H
-#define QD_OPS_NN_FLOAT32_H
+/* For operators that compute in float32 only (see QD_OP_COMPUTES_IN_FLOAT32). */
+#ifndef QD_OPS_SHARED_FLOAT32_H
+#define QD_OPS_SHARED_FLOAT32_H
 
 #include "ops/op.h"
 

@@ -1,9 +1,9 @@
 /* LayerNormalization, and BatchNormalization for inference. */
 #include "base/numbers.h"
 #include "kernels/kernels.h"
-#include "ops/nn/float32.h"
 #include "ops/shared/broadcast.h"
 #include "ops/shared/common.h"
+#include "ops/shared/float32.h"
 #include "ops/shared/strided.h"
 
 typedef struct layer_rows {
@@ -83,8 +83,9 @@ static void normalize_rows(void *context, size_t begin, size_t end)
     const qd_tensor *inverse_deviations = qd_call_output(call, 2);
     for (size_t row = begin; row < end; row++) {
         qd_layer_norm norm = {operand_row(call, 1, row), operand_row(call, 2, row), rows->length, rows->epsilon};
-        qd_moments moments = kernels->layer_norm(&norm, (const float *)call->inputs[0]->data + row * rows->length,
-                                                 (float *)call->outputs[0]->data + row * rows->length);
+        qd_moments moments =
+            kernels->floats.layer_norm(&norm, (const float *)call->inputs[0]->data + row * rows->length,
+                                       (float *)call->outputs[0]->data + row * rows->length);
         if (means)
             ((float *)means->data)[row] = moments.mean;
         if (inverse_deviations)

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "ops/nn/float32.h"
 #include "ops/nn/window_shape.h"
 #include "ops/shared/common.h"
 #include "ops/shared/convert.h"
+#include "ops/shared/float32.h"
 #include "ops/shared/strided.h"
 
 typedef struct pool_kind {

@@ -1,4 +1,4 @@
-#include "kernels/sgemm.h"
+#include "kernels/sgemm/sgemm.h"
 
 #include <cblas.h>
 #include <limits.h>
@@ -130,7 +130,7 @@ static void finish_row(const qd_sgemm_problem *block, size_t row, size_t columns
         c[i] = raised > high ? high : raised;
     }
     if (block->activation.gelu)
-        qd_active_kernels()->gelu(c, columns, c);
+        qd_active_kernels()->floats.gelu(c, columns, c);
 }
 
 static void accumulate(const qd_sgemm_problem *block, int rows, int columns, int k)

@@ -1,0 +1,2 @@
+/* Normalisations. */
+#define QD_NORM_FAMILIES(X) X(normalize)

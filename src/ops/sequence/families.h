@@ -1,0 +1,2 @@
+/* Recurrent layers and attention. */
+#define QD_SEQUENCE_FAMILIES(X)

@@ -1,0 +1,2 @@
+/* Fourier transforms and their windows. */
+#define QD_SIGNAL_FAMILIES(X)

@@ -1,0 +1,2 @@
+/* Pooling, sampling and detection. */
+#define QD_VISION_FAMILIES(X) X(pool)
