@@ -7,4 +7,4 @@ onnx_schema = custom_target(
 
 core_deps += [dependency('libprotobuf-c')]
 core_sources += [onnx_schema]
-core_sources += files('elements.c', 'read.c', 'scan.c', 'sniff.c', 'upgrade.c', 'wire.c', 'write.c')
+core_sources += files('captures.c', 'elements.c', 'names.c', 'read.c', 'scan.c', 'sniff.c', 'upgrade.c', 'wire.c', 'write.c')

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "graph/attr.h"
+#include "graph/body.h"
+#include "onnx/captures.h"
 #include "onnx/elements.h"
 #include "onnx/sniff.h"
 #include "onnx/upgrade.h"
@@ -16,7 +18,8 @@ enum {
 typedef struct reader {
     qd_buffer *file;
     qd_arena messages;
-    qd_graph *graph;
+    qd_graph *graph; /* The one that is being read: the model's, or a body. */
+    size_t capture_port_count;
 } reader;
 
 static const char *or_empty(const char *text)
@@ -45,7 +48,7 @@ static qd_status mention(qd_graph *graph, const char *name, qd_value **value, qd
 static qd_status define(qd_graph *graph, const char *name, qd_value **value, qd_error *err)
 {
     QD_TRY(mention(graph, name, value, err));
-    if ((*value)->producer || (*value)->is_input || qd_value_constant(*value))
+    if (qd_value_is_defined(*value))
         return qd_fail(err, QD_INVALID_MODEL, "tensor '%s' is defined twice", name);
     return QD_OK;
 }
@@ -90,36 +93,38 @@ static qd_status read_declared_shape(const Onnx__Shape *message, qd_port *port, 
     return qd_shape_check(&fixed, QD_INVALID_MODEL, err);
 }
 
-static qd_status read_port(reader *r, const Onnx__Port *message, qd_port *port, qd_error *err)
+static qd_status read_port(reader *r, const Onnx__Port *message, bool needs_type, qd_port *port, qd_error *err)
 {
     const Onnx__Type *type = message->type;
     if (type && other_kind(type))
         return qd_fail(err, QD_UNSUPPORTED, "it is %s, and only dense tensors are supported", other_kind(type));
+    *port = (qd_port){.opaque = qd_wire_take_unknown(&message->base, &r->messages)};
+    if (!needs_type && (!type || !type->tensor_type || type->tensor_type->elem_type == QD_UNTYPED))
+        return QD_OK;
     if (!type || !type->tensor_type)
         return qd_fail(err, QD_INVALID_MODEL, "it has no tensor type");
 
     const Onnx__Shape *shape = type->tensor_type->shape;
     QD_TRY(qd_elements_check_type(type->tensor_type->elem_type, shape ? shape->n_dim : 0, err));
-    *port = (qd_port){.dtype = (qd_dtype)type->tensor_type->elem_type};
-    port->opaque = qd_wire_take_unknown(&message->base, &r->messages);
+    port->dtype = (qd_dtype)type->tensor_type->elem_type;
     return shape ? read_declared_shape(shape, port, err) : QD_OK;
 }
 
-static qd_status read_input(reader *r, const Onnx__Port *message, qd_error *err)
+static qd_status read_input(reader *r, const Onnx__Port *message, bool needs_type, qd_error *err)
 {
     if (qd_value_constant(qd_graph_find(r->graph, or_empty(message->name))))
         return QD_OK;
     qd_port port;
-    QD_TRY(read_port(r, message, &port, err));
+    QD_TRY(read_port(r, message, needs_type, &port, err));
     QD_TRY(define(r->graph, message->name, &port.value, err));
     qd_graph_add_input(r->graph, &port);
     return QD_OK;
 }
 
-static qd_status read_output(reader *r, const Onnx__Port *message, qd_error *err)
+static qd_status read_output(reader *r, const Onnx__Port *message, bool needs_type, qd_error *err)
 {
     qd_port port;
-    QD_TRY(read_port(r, message, &port, err));
+    QD_TRY(read_port(r, message, needs_type, &port, err));
     QD_TRY(mention(r->graph, message->name, &port.value, err));
     qd_graph_add_output(r->graph, &port);
     return QD_OK;
@@ -140,7 +145,7 @@ static qd_attr strings_attr(reader *r, qd_attr_kind kind, const ProtobufCBinaryD
     return (qd_attr){.kind = kind, .count = count, .strings = strings};
 }
 
-/* Any attribute but a tensor. It borrows from the message. */
+/* Any attribute but a tensor; a graph only has its place kept. It borrows from the message. */
 static qd_attr plain_attr(reader *r, const Onnx__Attribute *message)
 {
     switch (message->type) {
@@ -180,6 +185,11 @@ static qd_status read_attribute(reader *r, const Onnx__Attribute *message, qd_no
 }
 
 /* Nodes */
+
+static bool is_constant_node(const Onnx__Node *message)
+{
+    return is_default_domain(message->domain) && strcmp(or_empty(message->op_type), "Constant") == 0;
+}
 
 /* The forms of Constant other than a tensor. */
 static qd_status borrow_numbers(const Onnx__Attribute *message, qd_tensor *numbers, qd_error *err)
@@ -240,10 +250,10 @@ static qd_status read_node(reader *r, const Onnx__Node *message, qd_error *err)
         return qd_fail(err, QD_INVALID_MODEL, "an operator's name may not be empty or contain ':'");
     if (message->n_attribute > MAX_ATTRIBUTES)
         return qd_fail(err, QD_INVALID_MODEL, "it has more than %d attributes", MAX_ATTRIBUTES);
+    if (is_constant_node(message))
+        return read_constant_node(r, message, err);
     if (!is_default_domain(message->domain))
         op = qd_arena_printf(&r->messages, "%s:%s", message->domain, op);
-    else if (strcmp(op, "Constant") == 0)
-        return read_constant_node(r, message, err);
 
     qd_arena *arena = &r->graph->arena;
     const char *name = qd_arena_strdup(arena, or_empty(message->name));
@@ -264,9 +274,57 @@ static const char *label_of(const Onnx__Node *message)
     return or_empty(message->name)[0] || message->n_output == 0 ? or_empty(message->name) : message->output[0];
 }
 
-/* The model */
+/* Graphs */
 
-static qd_status read_graph(reader *r, const Onnx__Graph *message, qd_error *err)
+static qd_status read_graph(reader *r, const Onnx__Graph *message, const qd_scope *outer, qd_error *err);
+
+static qd_status read_body(reader *r, const Onnx__Attribute *message, qd_node *node, const qd_scope *scope,
+                           qd_error *err)
+{
+    qd_graph *body = qd_graph_create();
+    if (!body)
+        return qd_fail_memory(err);
+    body->opset = scope->graph->opset;
+    body->ir_version = scope->graph->ir_version;
+    qd_node_adopt_body(node, message->name, body);
+    QD_TRY(qd_arena_status(&scope->graph->arena, err));
+
+    r->graph = body;
+    qd_status status = read_graph(r, message->g, scope, err);
+    r->graph = scope->graph;
+    return status;
+}
+
+static qd_status read_bodies(reader *r, const Onnx__Node *message, qd_node *node, const qd_scope *scope, qd_error *err)
+{
+    for (size_t i = 0; i < message->n_attribute; i++) {
+        const Onnx__Attribute *attribute = message->attribute[i];
+        if (attribute->type == QD_WIRE_ATTR_GRAPH && attribute->g)
+            QD_TRY_IN(read_body(r, attribute, node, scope, err), err, "attribute '%s'", attribute->name);
+    }
+    return qd_close_bodies(node, scope, &r->capture_port_count, err);
+}
+
+/* Bodies wait for all the graph's nodes, since a Constant that they read may come later. The scan bounds their depth.
+ */
+static qd_status read_nodes(reader *r, const Onnx__Graph *message, const qd_scope *scope, qd_error *err)
+{
+    for (size_t i = 0; i < message->n_node; i++) {
+        const Onnx__Node *node = message->node[i];
+        QD_TRY_IN(read_node(r, node, err), err, "node '%s' (%s)", label_of(node), or_empty(node->op_type));
+    }
+    qd_node *made = r->graph->first;
+    for (size_t i = 0; i < message->n_node; i++) {
+        const Onnx__Node *node = message->node[i];
+        if (is_constant_node(node))
+            continue;
+        QD_TRY_IN(read_bodies(r, node, made, scope, err), err, "node '%s' (%s)", label_of(node), node->op_type);
+        made = made->next;
+    }
+    return QD_OK;
+}
+
+static qd_status read_graph(reader *r, const Onnx__Graph *message, const qd_scope *outer, qd_error *err)
 {
     if (message->n_sparse_initializer > 0) {
         const Onnx__Tensor *values = message->sparse_initializer[0]->values;
@@ -274,7 +332,7 @@ static qd_status read_graph(reader *r, const Onnx__Graph *message, qd_error *err
                        values ? or_empty(values->name) : "");
     }
     if (message->n_output == 0)
-        return qd_fail(err, QD_INVALID_MODEL, "the model has no outputs");
+        return qd_fail(err, QD_INVALID_MODEL, "the %s has no outputs", outer ? "subgraph" : "model");
     r->graph->name = qd_arena_strdup(&r->graph->arena, or_empty(message->name));
     r->graph->opaque = qd_wire_take_unknown(&message->base, &r->graph->arena);
 
@@ -283,15 +341,15 @@ static qd_status read_graph(reader *r, const Onnx__Graph *message, qd_error *err
         QD_TRY_IN(read_weight(r, weight, weight->name, err), err, "weight '%s'", or_empty(weight->name));
     }
     for (size_t i = 0; i < message->n_input; i++)
-        QD_TRY_IN(read_input(r, message->input[i], err), err, "input '%s'", or_empty(message->input[i]->name));
-    for (size_t i = 0; i < message->n_node; i++) {
-        const Onnx__Node *node = message->node[i];
-        QD_TRY_IN(read_node(r, node, err), err, "node '%s' (%s)", label_of(node), or_empty(node->op_type));
-    }
+        QD_TRY_IN(read_input(r, message->input[i], !outer, err), err, "input '%s'", or_empty(message->input[i]->name));
+    QD_TRY(read_nodes(r, message, &(qd_scope){r->graph, outer}, err));
     for (size_t i = 0; i < message->n_output; i++)
-        QD_TRY_IN(read_output(r, message->output[i], err), err, "output '%s'", or_empty(message->output[i]->name));
+        QD_TRY_IN(read_output(r, message->output[i], !outer, err), err, "output '%s'",
+                  or_empty(message->output[i]->name));
     return QD_OK;
 }
+
+/* The model */
 
 static qd_status read_opsets(qd_graph *graph, const Onnx__Model *message, qd_error *err)
 {
@@ -337,7 +395,7 @@ static qd_status read_model(reader *r, qd_error *err)
     r->graph->ir_version = model->ir_version;
     r->graph->model_opaque = qd_wire_take_unknown(&model->base, &r->graph->arena);
     QD_TRY(read_opsets(r->graph, model, err));
-    QD_TRY(read_graph(r, model->graph, err));
+    QD_TRY(read_graph(r, model->graph, NULL, err));
     QD_TRY(qd_arena_status(&r->messages, err));
     return qd_graph_sort(r->graph, err);
 }

@@ -5,7 +5,9 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/body.h"
 #include "onnx/elements.h"
+#include "onnx/names.h"
 #include "onnx/wire.h"
 
 enum {
@@ -13,12 +15,19 @@ enum {
 };
 
 typedef struct writer {
-    const qd_graph *graph;
     qd_arena arena;
-    qd_map node_names;
+    qd_names names;
     qd_map domains;
     QD_LIST(Onnx__Opset *) opsets;
 } writer;
+
+/* One graph, while it is written. */
+typedef struct scope {
+    const qd_graph *graph;
+    Onnx__Graph *message;
+    const char **names; /* By value id. */
+    qd_map node_names;
+} scope;
 
 static void *new_message(writer *w, const ProtobufCMessageDescriptor *type)
 {
@@ -81,28 +90,35 @@ static Onnx__Shape *write_shape(writer *w, const qd_port *port)
     return message;
 }
 
-static Onnx__Port *write_port(writer *w, const qd_port *port)
+static Onnx__Type *write_type(writer *w, const qd_port *port)
 {
-    Onnx__Port *message = new_message(w, &onnx__port__descriptor);
     Onnx__Type *type = new_message(w, &onnx__type__descriptor);
     Onnx__TensorType *tensor_type = new_message(w, &onnx__tensor_type__descriptor);
-    if (!message || !type || !tensor_type)
+    if (!type || !tensor_type)
         return NULL;
     tensor_type->has_elem_type = true;
     tensor_type->elem_type = (int32_t)port->dtype;
     tensor_type->shape = port->has_shape ? write_shape(w, port) : NULL;
     type->tensor_type = tensor_type;
-    message->name = (char *)port->value->name;
-    message->type = type;
+    return type;
+}
+
+static Onnx__Port *write_port(writer *w, const qd_port *port, const char *name)
+{
+    Onnx__Port *message = new_message(w, &onnx__port__descriptor);
+    if (!message)
+        return NULL;
+    message->name = (char *)name;
+    message->type = port->dtype == QD_UNTYPED ? NULL : write_type(w, port);
     qd_wire_give_unknown(&message->base, port->opaque, &w->arena);
     return message;
 }
 
-static Onnx__Port **write_ports(writer *w, const qd_port *ports, size_t count)
+static Onnx__Port **write_ports(writer *w, const scope *in, const qd_port *ports, size_t count)
 {
     Onnx__Port **messages = QD_ARENA_NEW(&w->arena, Onnx__Port *, count);
     for (size_t i = 0; messages && i < count; i++)
-        messages[i] = write_port(w, &ports[i]);
+        messages[i] = write_port(w, &ports[i], in->names[ports[i].value->id]);
     return messages;
 }
 
@@ -153,12 +169,18 @@ static void write_payload(writer *w, const qd_attr *attr, Onnx__Attribute *messa
             message->strings[i] = borrow_text(attr->strings[i]);
         break;
     case QD_ATTR_GRAPH:
+        message->type = QD_WIRE_ATTR_GRAPH;
+        message->g = new_message(w, &onnx__graph__descriptor);
+        break;
     case QD_ATTR_OTHER:
         break; /* check_writable has refused it. */
     }
 }
 
-static Onnx__Attribute *write_attribute(writer *w, const qd_attr *attr)
+static void write_graph(writer *w, const qd_graph *graph, Onnx__Graph *message, char *const *captures,
+                        size_t capture_count);
+
+static Onnx__Attribute *write_attribute(writer *w, const qd_attr *attr, char *const *captures, size_t capture_count)
 {
     Onnx__Attribute *message = new_message(w, &onnx__attribute__descriptor);
     if (!message)
@@ -166,9 +188,12 @@ static Onnx__Attribute *write_attribute(writer *w, const qd_attr *attr)
     message->name = (char *)attr->name;
     message->has_type = true;
     write_payload(w, attr, message);
+    if (message->g)
+        write_graph(w, attr->graph, message->g, captures, capture_count);
     return message;
 }
 
+/* The names of the captures lie past the end of the message's inputs. */
 static void write_attributes(writer *w, const qd_node *node, Onnx__Node *message)
 {
     size_t count = 0;
@@ -176,18 +201,19 @@ static void write_attributes(writer *w, const qd_node *node, Onnx__Node *message
         count++;
     message->attribute = QD_ARENA_NEW(&w->arena, Onnx__Attribute *, count);
     for (const qd_attr *attr = node->attrs; message->attribute && attr; attr = attr->next)
-        message->attribute[message->n_attribute++] = write_attribute(w, attr);
+        message->attribute[message->n_attribute++] =
+            write_attribute(w, attr, message->input + message->n_input, node->capture_count);
 }
 
-static char **write_names(writer *w, qd_value *const *values, size_t count)
+static char **write_names(writer *w, const scope *in, qd_value *const *values, size_t count)
 {
     char **names = QD_ARENA_NEW(&w->arena, char *, count);
     for (size_t slot = 0; names && slot < count; slot++)
-        names[slot] = (char *)(values[slot] ? values[slot]->name : "");
+        names[slot] = (char *)(values[slot] ? in->names[values[slot]->id] : "");
     return names;
 }
 
-static Onnx__Node *write_node(writer *w, const qd_node *node)
+static Onnx__Node *write_node(writer *w, scope *in, const qd_node *node)
 {
     Onnx__Node *message = new_message(w, &onnx__node__descriptor);
     if (!message)
@@ -199,61 +225,108 @@ static Onnx__Node *write_node(writer *w, const qd_node *node)
         import_domain(w, message->domain, 1);
     }
     /* ONNX Runtime refuses a model in which two nodes share a name. */
-    if (node->name[0] && is_first(w, &w->node_names, node->name))
+    if (node->name[0] && is_first(w, &in->node_names, node->name))
         message->name = (char *)node->name;
-    message->n_input = node->input_count;
-    message->input = write_names(w, node->inputs, node->input_count);
+    message->n_input = qd_node_operand_count(node);
+    message->input = write_names(w, in, node->inputs, node->input_count);
     message->n_output = node->output_count;
-    message->output = write_names(w, node->outputs, node->output_count);
-    write_attributes(w, node, message);
+    message->output = write_names(w, in, node->outputs, node->output_count);
+    if (message->input)
+        write_attributes(w, node, message);
     qd_wire_give_unknown(&message->base, node->opaque, &w->arena);
     return message;
 }
 
-/* The model */
+/* Graphs */
 
-static void write_nodes(writer *w, Onnx__Graph *message)
+static void write_nodes(writer *w, scope *in)
 {
-    size_t count = 0;
-    for (const qd_node *node = w->graph->first; node; node = node->next)
-        count++;
-    message->node = QD_ARENA_NEW(&w->arena, Onnx__Node *, count);
-    for (const qd_node *node = w->graph->first; message->node && node; node = node->next)
-        message->node[message->n_node++] = write_node(w, node);
+    size_t room = in->graph->outputs.count; /* For copy_output. */
+    for (const qd_node *node = in->graph->first; node; node = node->next)
+        room++;
+    Onnx__Graph *message = in->message;
+    message->node = QD_ARENA_NEW(&w->arena, Onnx__Node *, room);
+    for (const qd_node *node = in->graph->first; message->node && node; node = node->next)
+        message->node[message->n_node++] = write_node(w, in, node);
 }
 
-static void write_weights(writer *w, Onnx__Graph *message)
+/* Makes the port a new tensor: an Identity of what it was. */
+static void copy_output(writer *w, Onnx__Graph *body, Onnx__Port *port)
 {
-    message->initializer = QD_ARENA_NEW(&w->arena, Onnx__Tensor *, w->graph->values.count);
-    for (size_t i = 0; message->initializer && i < w->graph->values.count; i++) {
-        const qd_value *value = w->graph->values.items[i];
-        if (qd_value_constant(value) && (value->uses || value->is_output))
-            message->initializer[message->n_initializer++] = write_tensor(w, &value->constant, value->name);
+    Onnx__Node *identity = new_message(w, &onnx__node__descriptor);
+    char **ends = QD_ARENA_NEW(&w->arena, char *, 2);
+    if (!identity || !ends)
+        return;
+    ends[0] = port->name;
+    ends[1] = port->name = (char *)qd_names_take(&w->names, port->name);
+    identity->op_type = (char *)"Identity";
+    identity->n_input = identity->n_output = 1;
+    identity->input = &ends[0];
+    identity->output = &ends[1];
+    body->node[body->n_node++] = identity;
+}
+
+/* Runtimes want each output of a body to come from a node of that body, and to be listed once. */
+static void produce_outputs(writer *w, const scope *in)
+{
+    bool *is_listed = QD_ARENA_NEW(&w->arena, bool, in->graph->values.count);
+    for (size_t i = 0; !w->arena.failed && i < in->graph->outputs.count; i++) {
+        const qd_value *value = in->graph->outputs.items[i].value;
+        if (!value->producer || is_listed[value->id])
+            copy_output(w, in->message, in->message->output[i]);
+        is_listed[value->id] = true;
     }
 }
 
-static Onnx__Graph write_graph(writer *w)
+/* All but its weights. */
+static void write_graph(writer *w, const qd_graph *graph, Onnx__Graph *message, char *const *captures,
+                        size_t capture_count)
 {
-    const qd_graph *graph = w->graph;
-    Onnx__Graph message = ONNX__GRAPH__INIT;
-    message.name = (char *)(graph->name[0] ? graph->name : "graph"); /* The checker insists on one. */
-    message.n_input = graph->inputs.count;
-    message.input = write_ports(w, graph->inputs.items, graph->inputs.count);
-    message.n_output = graph->outputs.count;
-    message.output = write_ports(w, graph->outputs.items, graph->outputs.count);
-    write_nodes(w, &message);
-    write_weights(w, &message);
-    qd_wire_give_unknown(&message.base, graph->opaque, &w->arena);
-    return message;
+    scope in = {.graph = graph, .message = message};
+    in.names = qd_names_assign(&w->names, graph, message, captures, capture_count);
+    if (!in.names)
+        return;
+    message->name = (char *)(graph->name[0] ? graph->name : "graph"); /* The checker insists on one. */
+    message->n_input = graph->inputs.count - capture_count;
+    message->input = write_ports(w, &in, graph->inputs.items, message->n_input);
+    message->n_output = graph->outputs.count;
+    message->output = write_ports(w, &in, graph->outputs.items, message->n_output);
+    write_nodes(w, &in);
+    if (message != w->names.top)
+        produce_outputs(w, &in);
+    qd_wire_give_unknown(&message->base, graph->opaque, &w->arena);
+    qd_map_deinit(&in.node_names);
 }
 
-static qd_status write_model(writer *w, const char *path, qd_error *err)
+/* Which graph stores a weight is known only once all of them have been written. */
+static void write_weights(writer *w)
 {
-    const qd_graph *graph = w->graph;
+    for (size_t i = 0; i < w->names.constants.count; i++)
+        w->names.constants.items[i]->home->n_initializer++;
+    for (size_t i = 0; !w->arena.failed && i < w->names.constants.count; i++) {
+        const qd_stored_constant *weight = w->names.constants.items[i];
+        Onnx__Graph *home = weight->home;
+        if (!home->initializer) {
+            home->initializer = QD_ARENA_NEW(&w->arena, Onnx__Tensor *, home->n_initializer);
+            home->n_initializer = 0;
+        }
+        if (home->initializer)
+            home->initializer[home->n_initializer++] = write_tensor(w, weight->tensor, weight->name);
+    }
+}
+
+/* The model */
+
+static qd_status write_model(writer *w, const qd_graph *graph, const char *path, qd_error *err)
+{
     import_domain(w, "", graph->opset);
     for (size_t i = 0; i < graph->other_opsets.count; i++)
         import_domain(w, graph->other_opsets.items[i].domain, graph->other_opsets.items[i].version);
-    Onnx__Graph graph_message = write_graph(w);
+    Onnx__Graph graph_message = ONNX__GRAPH__INIT;
+    w->names = (qd_names){.arena = &w->arena, .top = &graph_message};
+    write_graph(w, graph, &graph_message, NULL, 0);
+    QD_TRY(qd_arena_status(&w->arena, err));
+    write_weights(w);
 
     Onnx__Model message = ONNX__MODEL__INIT;
     message.has_ir_version = true;
@@ -268,11 +341,12 @@ static qd_status write_model(writer *w, const char *path, qd_error *err)
     return qd_wire_save(&message.base, path, err);
 }
 
-static qd_status check_writable(const qd_graph *graph, qd_error *err)
+static qd_status check_writable(qd_graph *graph, void *context, qd_error *err)
 {
+    (void)context;
     for (const qd_node *node = graph->first; node; node = node->next)
         for (const qd_attr *attr = node->attrs; attr; attr = attr->next)
-            if (attr->kind == QD_ATTR_OTHER || attr->kind == QD_ATTR_GRAPH)
+            if (attr->kind == QD_ATTR_OTHER)
                 return qd_fail(err, QD_UNSUPPORTED, "node '%s' (%s): attribute '%s' is of a kind that is not supported",
                                qd_node_label(node), node->op, attr->name);
     return QD_OK;
@@ -281,12 +355,12 @@ static qd_status check_writable(const qd_graph *graph, qd_error *err)
 qd_status qd_onnx_save(const qd_graph *graph, const char *path, qd_error *err)
 {
     QD_TRY(qd_graph_status(graph, err));
-    QD_TRY(check_writable(graph, err));
-    writer w = {.graph = graph};
-    qd_status status = write_model(&w, path, err);
+    QD_TRY(qd_graph_walk((qd_graph *)graph, check_writable, NULL, err));
+    writer w = {0};
+    qd_status status = write_model(&w, graph, path, err);
     qd_free(w.opsets.items);
     qd_map_deinit(&w.domains);
-    qd_map_deinit(&w.node_names);
+    qd_names_deinit(&w.names);
     qd_arena_deinit(&w.arena);
     return status;
 }

@@ -175,7 +175,9 @@ UNSUPPORTED = {
     "input 'z': its element type, string": model_input(helper.make_tensor_value_info("z", TensorProto.STRING, [1])),
     "input 'z': it is a sequence": model_input(helper.make_tensor_sequence_value_info("z", FLOAT, [1])),
     "attribute 'value_string'": node("Constant", [], ["z"], value_string="text"),
-    "(If): attribute 'then_branch'": node("If", ["x"], ["z"], then_branch=small_model().graph),
+    "(If): attribute 'branches'": lambda graph: graph.node.append(
+        helper.make_node("If", ["x"], ["z"], branches=[onnx.GraphProto()])
+    ),
 }
 
 

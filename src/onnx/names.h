@@ -1,0 +1,38 @@
+/* What the tensors of a graph and its bodies are called in a file, and which graph stores each constant.
+ *
+ * In memory a name need be unique only in its own graph, but in a file a body sees every name round it. So the top
+ * graph keeps its names, and a body's tensor is renamed if any other in the model has its name.
+ * Constants that share their elements get one name, and are stored once. Failure is sticky in the arena. */
+#ifndef QD_ONNX_NAMES_H
+#define QD_ONNX_NAMES_H
+
+#include "graph/graph.h"
+#include "onnx/onnx.pb-c.h"
+
+typedef struct qd_stored_constant {
+    const char *name;
+    const qd_tensor *tensor;
+    Onnx__Graph *home; /* The one graph that reads it, or else the top one. */
+} qd_stored_constant;
+
+/* Set `arena` and `top`, and zero the rest. */
+typedef struct qd_names {
+    qd_arena *arena;
+    Onnx__Graph *top;
+    QD_LIST(qd_stored_constant *) constants;
+    qd_map constants_by_elements;
+    qd_map taken;
+    size_t renamed_count;
+} qd_names;
+
+void qd_names_deinit(qd_names *names);
+
+/* Names the values of the graph that `message` stands for, and returns the names by value id; NULL on failure.
+ * The top graph comes first. For a body, `captures` has the outer names of its last `capture_count` inputs. */
+const char **qd_names_assign(qd_names *names, const qd_graph *graph, Onnx__Graph *message, char *const *captures,
+                             size_t capture_count);
+
+/* Takes `wanted` or, if the model has that name already, `wanted` and a number. */
+const char *qd_names_take(qd_names *names, const char *wanted);
+
+#endif
