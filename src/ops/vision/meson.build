@@ -1,1 +1,9 @@
-core_sources += files('pool.c')
+core_sources += files(
+  'attributes.c',
+  'blend.c',
+  'pool.c',
+  'resampling.c',
+  'resize.c',
+  'resize_filter.c',
+  'resize_nearest.c',
+)

@@ -1,0 +1,13 @@
+/* Reading the kinds of attribute that several operators here have. */
+#ifndef QD_OPS_VISION_ATTRIBUTES_H
+#define QD_OPS_VISION_ATTRIBUTES_H
+
+#include "ops/shared/common.h"
+
+/* `words` ends with NULL, and its first is the default. `*choice` gets the place of the attribute's value in it. */
+qd_status qd_read_choice(const qd_node *node, const char *name, const char *const *words, int *choice, qd_error *err);
+
+/* The attribute "axes"; if it is absent or empty, every axis in order. */
+qd_status qd_read_axes_or_all(const qd_node *node, int rank, qd_axes *axes, qd_error *err);
+
+#endif
