@@ -62,7 +62,7 @@ static inline qd_coding qd_coding_clamped(qd_coding coding, float low, float hig
     return clamped;
 }
 
-/* The sum of two quantized tensors, quantized again. */
+/* The sum of two quantized tensors, or their product, quantized again. */
 typedef struct qd_coded_sum {
     qd_coding a;
     qd_coding b;

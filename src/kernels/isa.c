@@ -36,6 +36,7 @@ static void install_avx2(qd_kernels *kernels)
 {
     install_scalar(kernels);
     qd_install_avx2_tiles(kernels);
+    qd_install_avx2_strips(kernels);
     qd_install_avx2_codes(kernels);
     qd_install_avx2_floats(kernels);
 }

@@ -22,6 +22,11 @@ enum {
 
     QD_SHUFFLE_BYTES = 32,
     QD_SHUFFLE_LANE_BYTES = 16,
+
+    /* A depthwise convolution is cut into strips of this many channels. */
+    QD_STRIP_CHANNELS = 32,
+
+    QD_TABLE_BYTES = 256,
 };
 
 /* Which values of A go with the next QD_SHUFFLE_BYTES / QD_STEP_BYTES steps of a panel (see qgemm/pairing.h). */
@@ -41,6 +46,28 @@ typedef struct qd_panel_product {
     const qd_shuffle *shuffles; /* For multiply_shuffled. */
     int32_t *sums;              /* Overwritten, modulo 2^32. */
 } qd_panel_product;
+
+/* The weights of two taps for one strip, less their zero points. Channel c has those at qd_strip_place(c). */
+typedef struct qd_tap_pair {
+    _Alignas(64) int16_t weights[QD_STRIP_CHANNELS][2];
+} qd_tap_pair;
+
+/* Fours of channels alternate between the halves of the strip, which is the order in which vectors widen bytes. */
+static inline size_t qd_strip_place(size_t channel)
+{
+    return channel % 16 / 4 * 8 + channel / 16 * 4 + channel % 4;
+}
+
+/* One strip of a depthwise convolution, for some output pixels. */
+typedef struct qd_strip_product {
+    const uint8_t *const *taps; /* For each row, the 2 * `pairs` input pixels under its window. */
+    size_t first_channel;       /* Of the strip, in each of those. */
+    uint8_t flip;
+    size_t rows;
+    size_t pairs;
+    const qd_tap_pair *weights;
+    int32_t *sums; /* As in qd_panel_product. */
+} qd_strip_product;
 
 /* A finished block of sums. Element (r, c) stands for (sums[r][c] + offsets[c]) * scales[c] + shifts[c].
  * The arrays are valid up to `columns` rounded up to a whole panel. */
@@ -91,6 +118,8 @@ typedef struct qd_kernels {
     /* Set only where multiply_bytes adds neighbouring products in 16 bits, and so is exact only on safe pairs. */
     void (*multiply_shuffled)(const qd_panel_product *product);
 
+    void (*multiply_strip)(const qd_strip_product *product); /* Unsigned codes by int16, channel by channel. */
+
     /* Operands for multiply_words: codes less their zero point. A panel is padded with zeros. */
     void (*widen_row)(const uint8_t *codes, size_t count, const qd_coding *coding, int16_t *words);
     void (*widen_panel)(const qd_byte_panel *source, int16_t *panel);
@@ -103,6 +132,9 @@ typedef struct qd_kernels {
     void (*quantize)(const float *values, const float *gains, size_t count, const qd_coding *coding, uint8_t *codes);
     void (*dequantize)(const uint8_t *codes, size_t count, const qd_coding *coding, float *values);
     void (*add_codes)(const uint8_t *a, const uint8_t *b, qd_extent extent, const qd_coded_sum *codings, uint8_t *sums);
+    void (*multiply_codes)(const uint8_t *a, const uint8_t *b, size_t count, const qd_coded_sum *codings,
+                           uint8_t *products);
+    void (*look_up)(const uint8_t table[QD_TABLE_BYTES], const uint8_t *codes, size_t count, uint8_t *results);
     qd_range (*find_range)(const float *values, size_t count); /* Always holds 0; passes over NaN. */
 
     qd_float_kernels floats;

@@ -1,6 +1,7 @@
 core_deps += dependency('openblas')
 core_sources += files(
   'isa.c',
+  'qgemm/depthwise.c',
   'qgemm/output_stage.c',
   'qgemm/pairing.c',
   'qgemm/qgemm.c',
@@ -9,7 +10,7 @@ core_sources += files(
   'scalar/tiles.c',
   'window.c',
 )
-avx2_sources = files('avx2/codes.c', 'avx2/tiles.c')
+avx2_sources = files('avx2/codes.c', 'avx2/strips.c', 'avx2/tiles.c')
 subdir('sgemm')
 
 # An instruction set's flags go on its own library alone, so that the rest runs on any CPU.

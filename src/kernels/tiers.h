@@ -9,6 +9,7 @@ void qd_install_scalar_codes(qd_kernels *kernels);
 void qd_install_scalar_floats(qd_kernels *kernels);
 
 void qd_install_avx2_tiles(qd_kernels *kernels);
+void qd_install_avx2_strips(qd_kernels *kernels);
 void qd_install_avx2_codes(qd_kernels *kernels);
 void qd_install_avx2_floats(qd_kernels *kernels);
 

@@ -169,11 +169,22 @@ def convolve(x, weights, group, strides, dilations, pads):
     return np.concatenate([np.einsum(formula, *pair) for pair in groups], 1)
 
 
+# The ranges of the number of groups, and of the channels and the filters in each.
+GROUPINGS = {
+    "wide": ([1, 1, 1], [4, 9, 20]),
+    "narrow": ([4, 2, 1], [13, 5, 6]),
+    "depthwise": ([2, 1, 1], [80, 2, 2]),
+    "multiplied": ([2, 1, 2], [24, 2, 5]),
+}
+
+
+@pytest.mark.parametrize("grouping", GROUPINGS)
 @pytest.mark.parametrize("rank", [1, 2, 3])
-def test_conv(rank, rng, tmp_path):
+def test_conv(rank, grouping, rng, tmp_path):
     cases = []
     for x_type, w_type, by_filter, is_symmetric, longest in itertools.product(CODES, CODES, [0, 1], [0, 1], [1, 3]):
-        batch, groups, channels, filters = rng.integers(1, [3, 4, 9, 20]).tolist()
+        batch = rng.integers(1, 3)
+        groups, channels, filters = rng.integers(*GROUPINGS[grouping]).tolist()
         kernel, strides, dilations = rng.integers(1, longest + 1, (3, rank)).tolist()
         pads = rng.integers(0, longest, 2 * rank).tolist()
         attributes = {"group": groups, "strides": strides, "dilations": dilations, "pads": pads}
@@ -195,6 +206,12 @@ def test_conv_of_nothing(tmp_path):
     cases = [
         Case("ConvInteger", [blank(0, 2, 4), blank(3, 2, 2)], zeros(0, 3, 3, dtype=np.int32)),
         Case("ConvInteger", [blank(1, 0, 4), blank(3, 0, 2)], zeros(1, 3, 3, dtype=np.int32)),
+        Case(
+            "ConvInteger",
+            [blank(1, 2, 0), blank(2, 1, 2)],
+            zeros(1, 2, 1, dtype=np.int32),
+            {"pads": [1, 1], "group": 2},
+        ),
         Case("ConvInteger", [blank(1, 2, 0), blank(3, 2, 2)], zeros(1, 3, 1, dtype=np.int32), {"pads": [1, 1]}),
     ]
     check(cases, tmp_path)

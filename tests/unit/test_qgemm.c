@@ -1,5 +1,6 @@
 /* The QGEMM driver against a triple loop in int64, bit for bit. A test fixes what it is about; signs, zero points,
  * strides and the number of threads are drawn afresh for each product. */
+#include "kernels/qgemm/depthwise.h"
 #include "kernels/qgemm/qgemm.h"
 #include "testing.h"
 
@@ -409,20 +410,83 @@ static qd_window_axis random_axis(int longest)
     return axis;
 }
 
+static qd_window random_window(int rank, int longest)
+{
+    qd_window window;
+    for (int i = 0; i < QD_WINDOW_AXES; i++)
+        window.axes[i] = i < QD_WINDOW_AXES - rank ? (qd_window_axis){1, 1, 1, 1, 1, 0, 0} : random_axis(longest);
+    return window;
+}
+
 static void patches_of_convolutions(void **state)
 {
     (void)state;
     select_tier();
     for (int round = 0; round < 60; round++) {
         int rank = 1 + round % QD_WINDOW_AXES;
-        qd_window window;
-        for (int i = 0; i < QD_WINDOW_AXES; i++)
-            window.axes[i] = i < QD_WINDOW_AXES - rank ? (qd_window_axis){1, 1, 1, 1, 1, 0, 0} : random_axis(12 / rank);
+        qd_window window = random_window(rank, 12 / rank);
         qd_qgemm_size size = {.count = 1 + random_below(2)};
         size.m = (1 + random_below(2)) * qd_window_output_pixels(&window);
         size.n = 1 + random_below(20);
         size.k = (1 + random_below(rank == 1 ? 40 : 12)) * qd_window_taps(&window);
         check_each_kind(size, random_output(), &window);
+    }
+}
+
+/* The reference is the dense convolution in which each filter is zero on every channel but its own. */
+static qd_qgemm_b spread_filters(const qd_qgemm_b *b, const qd_depthwise_size *size)
+{
+    size_t n = size->channels * size->multiplier;
+    size_t k = qd_window_taps(size->window) * size->channels;
+    uint8_t *codes = fenced(k * n, 1);
+    for (size_t row = 0; row < k; row++) {
+        for (size_t column = 0; column < n; column++) {
+            uint8_t own = b->data[row / size->channels * b->k_stride + column * b->column_stride];
+            uint8_t zero = qd_weights_zero_point(b, column) ^ qd_sign_flip(b->is_signed);
+            codes[row * n + column] = row % size->channels == column / size->multiplier ? own : zero;
+        }
+    }
+    return (qd_qgemm_b){codes, n, 1, b->is_signed, b->zero_points, b->zero_point_step};
+}
+
+static void check_depthwise(qd_depthwise_size size)
+{
+    size_t m = size.images * qd_window_output_pixels(size.window);
+    size_t n = size.channels * size.multiplier;
+    trial t = {{1, m, n, qd_window_taps(size.window)}, random_flag() ? ASYMMETRIC : EXTREME, random_output(), NULL};
+    qd_qgemm_b b = random_b(&t);
+    qd_qgemm_problem dense = {.a = {.stride = size.channels, .coding = random_coding(0.02F), .window = size.window}};
+    dense.a.data = fenced_codes(size.images * qd_window_input_pixels(size.window) * size.channels);
+    dense.b = spread_filters(&b, &size);
+    dense.output = random_stage(&t);
+
+    qd_depthwise_weights *weights;
+    size_t scratch_bytes;
+    qd_threads *threads = pools[random_below(MOST_THREADS)];
+    assert_ok(qd_depthwise_pack(&b, t.size.k, n, &weights, &err));
+    assert_true(qd_depthwise_scratch_bytes(&size, threads, &scratch_bytes));
+    qd_depthwise_problem problem = {size, dense.a.data, dense.a.coding, weights, dense.output};
+    qd_depthwise(&problem, threads, fenced(scratch_bytes, 1));
+    qd_depthwise_destroy(weights);
+
+    size_t bytes = extent(m, dense.output.stride, n) * element_bytes(t.output);
+    void *want = fenced(bytes, 1);
+    t.size.k *= size.channels;
+    compute_naively(&t, &dense, want);
+    assert_memory_equal(dense.output.data, want, bytes);
+    release_fenced();
+}
+
+static void depthwise_convolutions(void **state)
+{
+    (void)state;
+    select_tier();
+    for (size_t round = 0; round < 150; round++) {
+        int rank = 1 + (int)round % QD_WINDOW_AXES;
+        qd_window window = random_window(rank, rank == 1 ? 150 : 16 / rank);
+        size_t multiplier = round % 5 == 0 ? 2 + random_below(3) : 1;
+        size_t channels = 1 + random_below(rank == 1 && round % 2 ? 300 / multiplier : 70 / multiplier);
+        check_depthwise((qd_depthwise_size){&window, 1 + random_below(2), channels, multiplier});
     }
 }
 
@@ -437,6 +501,7 @@ int main(void)
         cmocka_unit_test(every_output_stage),
         cmocka_unit_test(batches_of_many_blocks),
         cmocka_unit_test(patches_of_convolutions),
+        cmocka_unit_test(depthwise_convolutions),
     };
     for (size_t i = 0; i < MOST_THREADS; i++)
         assert_ok(qd_threads_create(i + 1, &pools[i], &err));

@@ -26,15 +26,20 @@ QD_INLINE coder coder_of(const qd_coding *coding)
     };
 }
 
-/* Only the top is clamped in float: NaN and huge negatives convert to INT32_MIN, and saturate to the lowest code. */
-QD_INLINE __m128i encode_steps(const coder *code, __m256 low, __m256 high)
+/* Takes elements 0-3 and 8-11, then 4-7 and 12-15: the order in which 16-bit lanes are unpacked.
+ * Only the top is clamped in float: NaN and huge negatives convert to INT32_MIN, and saturate to the lowest code. */
+QD_INLINE __m128i encode_unpacked(const coder *code, __m256 first, __m256 second)
 {
-    __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(_mm256_min_ps(code->most_steps, low)),
-                                       _mm256_cvtps_epi32(_mm256_min_ps(code->most_steps, high)));
+    __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(_mm256_min_ps(code->most_steps, first)),
+                                       _mm256_cvtps_epi32(_mm256_min_ps(code->most_steps, second)));
     words = _mm256_adds_epi16(words, code->zero_point);
     __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-    bytes = _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0));
     return _mm_xor_si128(_mm_max_epu8(bytes, code->lowest), code->flip);
+}
+
+QD_INLINE __m128i encode_steps(const coder *code, __m256 low, __m256 high)
+{
+    return _mm_shuffle_epi32(encode_unpacked(code, low, high), _MM_SHUFFLE(3, 1, 2, 0));
 }
 
 QD_INLINE floats16 decode_scaled(const qd_coding *coding, __m128i bytes, __m256 scale)
@@ -132,6 +137,64 @@ static void add_codes(const uint8_t *a, const uint8_t *b, qd_extent extent, cons
     }
 }
 
+QD_INLINE __m256i decode_words(const qd_coding *coding, __m128i bytes)
+{
+    __m256i words = _mm256_cvtepu8_epi16(_mm_xor_si128(bytes, _mm_set1_epi8((char)coding->flip)));
+    return _mm256_sub_epi16(words, _mm256_set1_epi16((short)coding->zero_point));
+}
+
+static void multiply_codes(const uint8_t *a, const uint8_t *b, size_t count, const qd_coded_sum *codings,
+                           uint8_t *products)
+{
+    qd_coding a_coding = codings->a;
+    qd_coding b_coding = codings->b;
+    coder code = coder_of(&codings->sum);
+    __m256 ratio = _mm256_set1_ps(a_coding.scale * b_coding.scale / codings->sum.scale);
+    for (size_t i = 0; i < count; i += 16) {
+        __m256i x = decode_words(&a_coding, load_bytes(a + i, count - i));
+        __m256i y = decode_words(&b_coding, load_bytes(b + i, count - i));
+        __m256i bottoms = _mm256_mullo_epi16(x, y);
+        __m256i tops = _mm256_mulhi_epi16(x, y);
+        __m256 first = _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_unpacklo_epi16(bottoms, tops)), ratio);
+        __m256 second = _mm256_mul_ps(_mm256_cvtepi32_ps(_mm256_unpackhi_epi16(bottoms, tops)), ratio);
+        store_bytes(products + i, count - i, encode_unpacked(&code, first, second));
+    }
+}
+
+/* A byte shuffle looks up in one row of 16 entries, and gives 0 for a negative index. So each half of the table is
+ * kept as the differences between its rows: counting the index down by 16 picks up those as far as its own row. */
+static void look_up(const uint8_t table[QD_TABLE_BYTES], const uint8_t *codes, size_t count, uint8_t *results)
+{
+    enum {
+        ROWS = 8
+    };
+    __m256i differences[2][ROWS];
+    for (size_t half = 0; half < 2; half++) {
+        __m256i previous = _mm256_setzero_si256();
+        for (size_t row = 0; row < ROWS; row++) {
+            __m256i entries = _mm256_broadcastsi128_si256(load_bytes(table + (half * ROWS + row) * 16, 16));
+            differences[half][row] = _mm256_xor_si256(entries, previous);
+            previous = entries;
+        }
+    }
+    size_t i = 0;
+    for (; i + 32 <= count; i += 32) {
+        __m256i bytes = _mm256_loadu_si256((const __m256i *)(codes + i));
+        __m256i index = _mm256_and_si256(bytes, _mm256_set1_epi8(INT8_MAX));
+        __m256i low = _mm256_setzero_si256();
+        __m256i high = _mm256_setzero_si256();
+        QD_UNROLLED
+        for (size_t row = 0; row < ROWS; row++) {
+            low = _mm256_xor_si256(low, _mm256_shuffle_epi8(differences[0][row], index));
+            high = _mm256_xor_si256(high, _mm256_shuffle_epi8(differences[1][row], index));
+            index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
+        }
+        _mm256_storeu_si256((__m256i *)(results + i), _mm256_blendv_epi8(low, high, bytes));
+    }
+    for (; i < count; i++)
+        results[i] = table[codes[i]];
+}
+
 void qd_install_avx2_codes(qd_kernels *kernels)
 {
     kernels->requantize = requantize;
@@ -139,4 +202,6 @@ void qd_install_avx2_codes(qd_kernels *kernels)
     kernels->quantize = quantize;
     kernels->dequantize = dequantize;
     kernels->add_codes = add_codes;
+    kernels->multiply_codes = multiply_codes;
+    kernels->look_up = look_up;
 }

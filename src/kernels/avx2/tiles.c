@@ -23,13 +23,6 @@ typedef struct tile {
     __m256i sums[TILE_ROWS][2];
 } tile;
 
-/* Given the intrinsic, GCC reorders the additions of several steps and copies the sums from register to register. */
-QD_INLINE __m256i add_in_place(__m256i sum, __m256i term)
-{
-    __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(term));
-    return sum;
-}
-
 QD_INLINE __m256i spread_step(const uint8_t *a)
 {
     int32_t values;

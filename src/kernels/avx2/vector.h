@@ -10,7 +10,14 @@
 #define QD_INLINE static inline __attribute__((always_inline))
 #define QD_UNROLLED _Pragma("GCC unroll 8")
 
-/* In all of these, `left` is the number of elements up to the array's end; it may exceed the vector's. */
+/* Given the intrinsic, GCC reorders the additions of several steps and copies the sums from register to register. */
+QD_INLINE __m256i add_in_place(__m256i sum, __m256i term)
+{
+    __asm__("vpaddd %1, %0, %0" : "+x"(sum) : "x"(term));
+    return sum;
+}
+
+/* From here on, `left` is the number of elements up to the array's end; it may exceed the vector's. */
 
 QD_INLINE __m256i first_lanes(size_t left)
 {

@@ -28,15 +28,10 @@ typedef struct packer {
     qd_packed_weights *out;
 } packer;
 
-static uint8_t zero_point_code(const qd_qgemm_b *b, size_t column)
-{
-    return (b->zero_points ? b->zero_points[column * b->zero_point_step] : 0) ^ qd_sign_flip(b->is_signed);
-}
-
 static bool is_symmetric(const packer *pack)
 {
     for (size_t column = 0; column < pack->n; column++)
-        if (zero_point_code(pack->b, column) != 128)
+        if (qd_weights_zero_point(pack->b, column) != 128)
             return false;
     return true;
 }
@@ -49,9 +44,9 @@ static void describe_panel(const qd_qgemm_b *b, size_t k, size_t n, size_t panel
     source->k = k;
     source->columns = QD_MIN((size_t)QD_PANEL_COLUMNS, n - first);
     source->flip = qd_sign_flip(b->is_signed);
-    memset(source->zero_points, zero_point_code(b, 0), sizeof source->zero_points);
+    memset(source->zero_points, qd_weights_zero_point(b, 0), sizeof source->zero_points);
     for (size_t column = 0; b->zero_point_step && column < source->columns; column++)
-        source->zero_points[column] = zero_point_code(b, first + column);
+        source->zero_points[column] = qd_weights_zero_point(b, first + column);
 }
 
 void qd_weights_widen(const qd_kernels *kernels, const qd_qgemm_b *b, size_t k, size_t n, size_t panel, int16_t *words)

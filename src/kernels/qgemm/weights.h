@@ -15,6 +15,12 @@ typedef struct qd_qgemm_b {
     size_t zero_point_step;     /* 1, or 0 if all columns share one. */
 } qd_qgemm_b;
 
+/* The zero point of a column, as an unsigned code. */
+static inline uint8_t qd_weights_zero_point(const qd_qgemm_b *b, size_t column)
+{
+    return (b->zero_points ? b->zero_points[column * b->zero_point_step] : 0) ^ qd_sign_flip(b->is_signed);
+}
+
 typedef enum qd_weight_format {
     QD_WEIGHTS_SHUFFLED, /* Symmetric weights in an order that makes them safe, or faster (pairing.h). */
     QD_WEIGHTS_BYTES,    /* Symmetric weights that the byte kernel cannot saturate on as they are. */

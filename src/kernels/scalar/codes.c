@@ -51,6 +51,22 @@ static void add_codes(const uint8_t *a, const uint8_t *b, qd_extent extent, cons
     }
 }
 
+static void multiply_codes(const uint8_t *a, const uint8_t *b, size_t count, const qd_coded_sum *codings,
+                           uint8_t *products)
+{
+    float ratio = codings->a.scale * codings->b.scale / codings->sum.scale;
+    for (size_t i = 0; i < count; i++) {
+        float product = qd_decode_steps(&codings->a, a[i]) * qd_decode_steps(&codings->b, b[i]);
+        products[i] = qd_encode_steps(&codings->sum, product * ratio);
+    }
+}
+
+static void look_up(const uint8_t table[QD_TABLE_BYTES], const uint8_t *codes, size_t count, uint8_t *results)
+{
+    for (size_t i = 0; i < count; i++)
+        results[i] = table[codes[i]];
+}
+
 void qd_install_scalar_codes(qd_kernels *kernels)
 {
     kernels->requantize = requantize;
@@ -58,4 +74,6 @@ void qd_install_scalar_codes(qd_kernels *kernels)
     kernels->quantize = quantize;
     kernels->dequantize = dequantize;
     kernels->add_codes = add_codes;
+    kernels->multiply_codes = multiply_codes;
+    kernels->look_up = look_up;
 }

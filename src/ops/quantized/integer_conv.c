@@ -1,6 +1,7 @@
-/* Convolutions of 8-bit integers. Each group is a problem for the one QGEMM driver. */
+/* Convolutions of 8-bit integers. Each group is a problem for the one QGEMM driver, unless they are depthwise. */
 #include "base/numbers.h"
 #include "ops/nn/conv_shape.h"
+#include "ops/quantized/filters.h"
 #include "ops/quantized/integer_product.h"
 #include "ops/registry.h"
 
@@ -10,47 +11,12 @@ typedef struct convolution {
     qd_qgemm_size size;
 } convolution;
 
-typedef struct filters {
-    size_t groups;
-    qd_packed_weights *packed[];
-} filters;
-
 typedef struct batch {
-    const qd_conv_shape *shape;
-    const filters *weights;
+    const convolution *conv;
+    const qd_filters *filters;
     qd_qgemm_problem first;
     float lone_scale;
 } batch;
-
-static void release(void *state)
-{
-    filters *weights = state;
-    for (size_t group = 0; weights && group < weights->groups; group++)
-        qd_weights_destroy(weights->packed[group]);
-    qd_free(weights);
-}
-
-static qd_status pack(const qd_tensor *weights, const qd_tensor *zero_points, size_t groups, void **state,
-                      qd_error *err)
-{
-    filters *packed = qd_alloc_zeroed(sizeof(filters) + groups * sizeof(qd_packed_weights *), 1);
-    if (!packed)
-        return qd_fail_memory(err);
-    size_t n = (size_t)weights->shape.dims[0] / groups;
-    size_t k = qd_shape_product(&weights->shape, 1, weights->shape.rank);
-    for (; packed->groups < groups; packed->groups++) {
-        qd_qgemm_b b = qd_product_b(weights->dtype, zero_points, packed->groups * n);
-        b.data = (const uint8_t *)weights->data + packed->groups * n * k;
-        b.k_stride = 1;
-        b.column_stride = k;
-        if (qd_weights_pack(&b, k, n, &packed->packed[packed->groups], err) != QD_OK) {
-            release(packed);
-            return qd_error_failure(err);
-        }
-    }
-    *state = packed;
-    return QD_OK;
-}
 
 static qd_status prepare(const qd_node *node, void **state, unsigned *absorbed, qd_error *err)
 {
@@ -59,20 +25,21 @@ static qd_status prepare(const qd_node *node, void **state, unsigned *absorbed, 
     int64_t groups = qd_attr_int(node, "group", 1);
     if (!qd_product_constant_b(node, 0, &weights, &zero_points) || groups < 1 || weights->shape.dims[0] % groups != 0)
         return QD_OK;
+    qd_filters *filters;
+    QD_TRY(qd_filters_pack(weights, zero_points, (size_t)groups, &filters, err));
+    *state = filters;
     *absorbed |= QD_SLOT(qd_product_slot(qd_op_find(node->op), QD_B));
-    return pack(weights, zero_points, (size_t)groups, state, err);
+    return QD_OK;
 }
 
-static qd_status check_parameters(const qd_call *call, qd_product_role operand, size_t channels, qd_error *err)
+static void release(void *state)
 {
-    for (qd_product_role role = operand + 1; role <= operand + 2; role++) {
-        const qd_tensor *parameters = qd_product_input(call, role);
-        size_t given = parameters ? qd_tensor_count(parameters) : 1;
-        if (given != 1 && given != channels)
-            return qd_fail(err, QD_INVALID_DATA, "input %zu has %zu values, and must have 1 or %zu",
-                           qd_product_slot(call->op, role), given, channels);
-    }
-    return QD_OK;
+    qd_filters_destroy(state);
+}
+
+static qd_depthwise_size depthwise_size(const qd_conv_shape *shape)
+{
+    return (qd_depthwise_size){&shape->window, (size_t)shape->output.dims[0], shape->groups, shape->n};
 }
 
 static qd_status infer(qd_call *call, qd_error *err)
@@ -82,29 +49,33 @@ static qd_status infer(qd_call *call, qd_error *err)
     const qd_shape *weights = &qd_product_input(call, QD_B)->shape;
     QD_TRY(qd_conv_shape_infer(call->node, &call->inputs[0]->shape, weights, NULL, shape, err));
     QD_TRY(qd_product_infer(call, &shape->output, shape->output_channels, &conv->plan, err));
-    QD_TRY(check_parameters(call, QD_A, 1, err));
-    QD_TRY(check_parameters(call, QD_B, shape->output_channels, err));
-    conv->size = (qd_qgemm_size){shape->groups, shape->m, shape->n, shape->k};
+    QD_TRY(qd_product_check_channels(call, shape->output_channels, err));
+    if (qd_filters_are_depthwise(weights, shape->groups)) {
+        qd_depthwise_size size = depthwise_size(shape);
+        return qd_depthwise_scratch_bytes(&size, call->threads, &call->scratch_bytes) ? QD_OK : qd_fail_memory(err);
+    }
+    size_t merged = qd_filters_merged_groups(weights, shape->groups);
+    conv->size = (qd_qgemm_size){shape->groups / merged, shape->m, shape->n * merged, shape->k * merged};
     call->scratch_bytes = qd_qgemm_scratch_bytes(&conv->size, call->threads);
     return QD_OK;
 }
 
-static void describe(const void *context, size_t group, qd_qgemm_problem *problem)
+static void describe(const void *context, size_t index, qd_qgemm_problem *problem)
 {
     const batch *all = context;
-    size_t first_column = group * all->shape->n;
+    size_t first_column = index * all->conv->size.n;
     *problem = all->first;
-    problem->a.data += group * (all->shape->input_channels / all->shape->groups);
-    problem->packed = all->weights->packed[group];
+    problem->a.data += index * (all->conv->shape.input_channels / all->conv->size.count);
+    problem->packed = all->filters->matrices[index];
     problem->output.b_scales += first_column * problem->output.b_scale_step;
     qd_stage_advance(&problem->output, first_column, first_column);
 }
 
-static void convolve(const qd_call *call, const filters *weights)
+static void convolve(const qd_call *call, const qd_filters *filters)
 {
     const convolution *conv = call->params;
     const qd_conv_shape *shape = &conv->shape;
-    batch all = {.shape = shape, .weights = weights};
+    batch all = {.conv = conv, .filters = filters};
     all.first.a = (qd_qgemm_a){
         .data = call->inputs[0]->data,
         .stride = shape->input_channels,
@@ -112,7 +83,13 @@ static void convolve(const qd_call *call, const filters *weights)
         .window = shape->has_patches ? &shape->window : NULL,
     };
     all.first.output = qd_product_stage(call, &conv->plan, shape->output_channels, &all.lone_scale);
-    qd_qgemm(&conv->size, describe, &all, call->threads, call->scratch);
+    if (!filters->depthwise) {
+        qd_qgemm(&conv->size, describe, &all, call->threads, call->scratch);
+        return;
+    }
+    qd_depthwise_problem problem = {depthwise_size(shape), all.first.a.data, all.first.a.coding, filters->depthwise,
+                                    all.first.output};
+    qd_depthwise(&problem, call->threads, call->scratch);
 }
 
 static qd_status run(const qd_call *call, qd_error *err)
@@ -123,11 +100,11 @@ static qd_status run(const qd_call *call, qd_error *err)
     }
     /* Weights that are computed as the model runs are packed each time. */
     const convolution *conv = call->params;
-    void *weights;
-    QD_TRY(
-        pack(qd_product_input(call, QD_B), qd_product_input(call, QD_B_ZERO_POINT), conv->shape.groups, &weights, err));
-    convolve(call, weights);
-    release(weights);
+    qd_filters *filters;
+    QD_TRY(qd_filters_pack(qd_product_input(call, QD_B), qd_product_input(call, QD_B_ZERO_POINT), conv->shape.groups,
+                           &filters, err));
+    convolve(call, filters);
+    qd_filters_destroy(filters);
     return QD_OK;
 }
 

@@ -97,6 +97,24 @@ qd_status qd_product_infer(qd_call *call, const qd_shape *output, size_t columns
     return QD_OK;
 }
 
+static qd_status check_parameters(const qd_call *call, qd_product_role operand, size_t channels, qd_error *err)
+{
+    for (qd_product_role role = operand + 1; role <= operand + 2; role++) {
+        const qd_tensor *parameters = qd_product_input(call, role);
+        size_t given = parameters ? qd_tensor_count(parameters) : 1;
+        if (given != 1 && given != channels)
+            return qd_fail(err, QD_INVALID_DATA, "input %zu has %zu values, and must have 1 or %zu",
+                           qd_product_slot(call->op, role), given, channels);
+    }
+    return QD_OK;
+}
+
+qd_status qd_product_check_channels(const qd_call *call, size_t channels, qd_error *err)
+{
+    QD_TRY(check_parameters(call, QD_A, 1, err));
+    return check_parameters(call, QD_B, channels, err);
+}
+
 static double parameter(const qd_tensor *values, size_t index, double fallback)
 {
     return values ? qd_tensor_number(values, qd_tensor_count(values) > 1 ? index : 0) : fallback;

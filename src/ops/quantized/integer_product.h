@@ -45,6 +45,9 @@ typedef struct qd_product_plan {
 /* Checks the types of all inputs and the sizes of biases, and sets the output. */
 qd_status qd_product_infer(qd_call *call, const qd_shape *output, size_t columns, qd_product_plan *plan, qd_error *err);
 
+/* For convolutions. Checks that A has one scale and zero point, and B one or one for each channel. */
+qd_status qd_product_check_channels(const qd_call *call, size_t channels, qd_error *err);
+
 /* The coding of A. `index` picks among its scales and zero points, if it has several. */
 qd_coding qd_product_a_coding(const qd_call *call, size_t index);
 

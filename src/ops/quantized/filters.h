@@ -1,0 +1,27 @@
+/* The weights of an integer convolution, packed for the kernel that suits their grouping.
+ * Shapes are channels-last, and the groups divide the filters. */
+#ifndef QD_OPS_QUANTIZED_FILTERS_H
+#define QD_OPS_QUANTIZED_FILTERS_H
+
+#include "graph/tensor.h"
+#include "kernels/qgemm/depthwise.h"
+
+/* Either `depthwise`, or a matrix for each run of merged groups. */
+typedef struct qd_filters {
+    qd_depthwise_weights *depthwise;
+    size_t count;
+    qd_packed_weights *matrices[];
+} qd_filters;
+
+bool qd_filters_are_depthwise(const qd_shape *weights, size_t groups);
+
+/* Groups too narrow to fill a panel are merged into one matrix, which is zero outside their blocks. That takes no more
+ * multiplications, and far fewer and longer copies. This is how many go into each; it divides `groups`. */
+size_t qd_filters_merged_groups(const qd_shape *weights, size_t groups);
+
+/* `zero_points` may be NULL. */
+qd_status qd_filters_pack(const qd_tensor *weights, const qd_tensor *zero_points, size_t groups, qd_filters **filters,
+                          qd_error *err);
+void qd_filters_destroy(qd_filters *filters);
+
+#endif
