@@ -5,7 +5,7 @@
 
 #include "graph/attr.h"
 
-static qd_status check_weights(const qd_node *node, const qd_shape *weights, const qd_tensor *bias, qd_error *err)
+qd_status qd_conv_check_weights(const qd_node *node, const qd_shape *weights, qd_error *err)
 {
     if (weights->rank < 3)
         return qd_fail(err, QD_INVALID_MODEL, "the weights have %d axes, and need at least 3", weights->rank);
@@ -19,16 +19,16 @@ static qd_status check_weights(const qd_node *node, const qd_shape *weights, con
     if (groups < 1 || weights->dims[0] % groups != 0)
         return qd_fail(err, QD_INVALID_MODEL, "%" PRId64 " filters cannot form %" PRId64 " groups", weights->dims[0],
                        groups);
-    if (bias && qd_tensor_count(bias) != (size_t)weights->dims[0])
-        return qd_fail(err, QD_INVALID_MODEL, "the bias has %zu values for %" PRId64 " filters", qd_tensor_count(bias),
-                       weights->dims[0]);
     return QD_OK;
 }
 
 qd_status qd_conv_shape_infer(const qd_node *node, const qd_shape *input, const qd_shape *weights,
                               const qd_tensor *bias, qd_conv_shape *shape, qd_error *err)
 {
-    QD_TRY(check_weights(node, weights, bias, err));
+    QD_TRY(qd_conv_check_weights(node, weights, err));
+    if (bias && qd_tensor_count(bias) != (size_t)weights->dims[0])
+        return qd_fail(err, QD_INVALID_MODEL, "the bias has %zu values for %" PRId64 " filters", qd_tensor_count(bias),
+                       weights->dims[0]);
     int last = weights->rank - 1;
     QD_TRY(qd_window_infer(node, input, weights->dims + 1, (size_t)last - 1, &shape->window, &shape->output, err));
 

@@ -18,6 +18,9 @@ typedef struct qd_conv_shape {
     qd_shape output;
 } qd_conv_shape;
 
+/* Fails unless channels-last weights agree with the node's 'kernel_shape' and 'group'. */
+qd_status qd_conv_check_weights(const qd_node *node, const qd_shape *weights, qd_error *err);
+
 /* All three shapes are channels-last. `bias` may be NULL. */
 qd_status qd_conv_shape_infer(const qd_node *node, const qd_shape *input, const qd_shape *weights,
                               const qd_tensor *bias, qd_conv_shape *shape, qd_error *err);

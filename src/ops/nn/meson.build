@@ -2,6 +2,8 @@ core_sources += files(
   'activation.c',
   'conv.c',
   'conv_shape.c',
+  'conv_transpose.c',
+  'conv_transpose_shape.c',
   'gelu.c',
   'layout.c',
   'matmul.c',
