@@ -106,6 +106,23 @@ def test_conv(rank, rng, normal, tmp_path):
     check(cases, tmp_path)
 
 
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_conv_transpose(rank, rng, normal, tmp_path):
+    cases = []
+    for _ in range(40):
+        sides, kernel, attributes = random_window(rng, rank)
+        strides = np.array(attributes["strides"])
+        if rng.random() < 0.3:
+            attributes["output_shape"] = ((np.array(sides) - 1) * strides + kernel - rng.integers(0, 3, rank)).tolist()
+        elif attributes["auto_pad"] == "NOTSET":
+            attributes["output_padding"] = rng.integers(0, strides).tolist()
+        batch, groups, channels, filters = rng.integers(1, [3, 4, 6, 6]).tolist()
+        bias = [normal(groups * filters)] * rng.integers(2)
+        x, weights = normal(batch, groups * channels, *sides), normal(groups * channels, filters, *kernel)
+        cases.append(layer("ConvTranspose", x, weights, *bias, group=groups, **attributes))
+    check(cases, tmp_path)
+
+
 def test_conv_at_the_edges(normal, tmp_path):
     x, weights, bias = normal(1, 2, 6, 7), normal(3, 2, 3, 2), normal(3)
     dilated = layer("Conv", x, weights, dilations=[2, 3], pads=[2, 2, 2, 1])
