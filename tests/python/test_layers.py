@@ -144,6 +144,8 @@ def test_pools(rank, rng, normal, tmp_path):
         sides, kernel, attributes = random_window(rng, rank)
         batch, channels, ceil_mode, counts_padding = rng.integers([1, 1, 0, 0], [3, 6, 2, 2]).tolist()
         attributes |= {"kernel_shape": kernel, "ceil_mode": ceil_mode}
+        if ceil_mode and counts_padding:  # With dilations too, an average is ambiguous, and refused.
+            attributes.pop("dilations", None)
         x = normal(batch, channels, *sides)
         cases += [
             layer("MaxPool", x, **attributes),

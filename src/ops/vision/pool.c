@@ -1,147 +1,142 @@
-/* Max and average pooling, over windows and over whole images. */
-#include <math.h>
+/* Max, average and Lp pooling, over windows and over whole images. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/numbers.h"
-#include "ops/nn/window_shape.h"
 #include "ops/shared/common.h"
-#include "ops/shared/convert.h"
-#include "ops/shared/float32.h"
-#include "ops/shared/strided.h"
-
-typedef struct pool_kind {
-    bool averages;
-    bool global;
-} pool_kind;
-
-/* Folds one pixel's channels into the result's. */
-typedef void fold_pixel(void *restrict result, const void *restrict pixel, size_t channels);
-
-typedef struct pooling {
-    qd_window window;
-    size_t channels;
-    fold_pixel *fold;
-    qd_scalar start;
-    bool counts_padding;
-} pooling;
-
-#define FOLD(name, type, expression)                                                     \
-    static void name(void *restrict result, const void *restrict pixel, size_t channels) \
-    {                                                                                    \
-        for (size_t i = 0; i < channels; i++) {                                          \
-            type total = ((type *)result)[i];                                            \
-            type x = ((const type *)pixel)[i];                                           \
-            ((type *)result)[i] = (type)(expression);                                    \
-        }                                                                                \
-    }
-
-FOLD(add_f32, float, total + x)
-FOLD(max_f32, float, x > total ? x : total)
-FOLD(max_u8, uint8_t, x > total ? x : total)
-FOLD(max_i8, int8_t, x > total ? x : total)
+#include "ops/vision/pooling.h"
 
 static qd_status check(const qd_node *node, qd_error *err)
 {
-    if (qd_node_output(node, 1))
-        return qd_fail(err, QD_UNSUPPORTED, "the output 'Indices' is not supported");
+    int64_t p = qd_attr_int(node, "p", 2);
+    if (p < 1)
+        return qd_fail(err, QD_INVALID_MODEL, "attribute 'p' is %" PRId64 ", and must be at least 1", p);
+    QD_TRY(qd_check_flag(node, "storage_order", err));
     return qd_window_check(node, err);
+}
+
+/* Only output 0 is channels-last. */
+static qd_shape indices_shape(const qd_shape *values)
+{
+    qd_shape shape = *values;
+    shape.dims[1] = values->dims[values->rank - 1];
+    for (int axis = 2; axis < shape.rank; axis++)
+        shape.dims[axis] = values->dims[axis - 1];
+    return shape;
 }
 
 static qd_status infer(qd_call *call, qd_error *err)
 {
-    const pool_kind *kind = call->op->variant;
     const qd_tensor *x = call->inputs[0];
-    pooling *pool = call->params;
-    if (kind->averages || !qd_dtype_is_8bit(x->dtype))
-        QD_TRY(qd_expect_all_float32(call, err));
-    if (x->shape.rank < 3)
-        return qd_fail(err, QD_INVALID_DATA, "the input has %d axes, and needs at least 3", x->shape.rank);
+    qd_pooling *pool = call->params;
+    qd_pool_kind kind = *(const qd_pool_kind *)call->op->variant;
+    pool->box.p = (double)qd_attr_int(call->node, "p", 2);
+    pool->kernel = qd_pool_kernel_for(kind == QD_POOL_LP && pool->box.p == 2 ? QD_POOL_L2 : kind, x->dtype);
+    if (!pool->kernel || (kind != QD_POOL_MAX && qd_dtype_is_8bit(x->dtype)))
+        return qd_refuse_dtype(call, 0, err);
 
-    size_t rank = (size_t)x->shape.rank - 2;
-    const int64_t *kernel = kind->global ? x->shape.dims + 1 : qd_attr_ints(call->node, "kernel_shape", &rank);
-    qd_shape output;
-    QD_TRY(qd_window_infer(call->node, &x->shape, kernel, rank, &pool->window, &output, err));
-    qd_call_set_output(call, 0, x->dtype, &output);
-
-    pool->channels = (size_t)x->shape.dims[x->shape.rank - 1];
-    pool->counts_padding = qd_attr_int(call->node, "count_include_pad", 0) != 0;
-    if (kind->averages) {
-        pool->fold = add_f32;
-    } else {
-        pool->fold = x->dtype == QD_F32 ? max_f32 : x->dtype == QD_U8 ? max_u8 : max_i8;
-        pool->start = qd_lowest(x->dtype);
-    }
+    qd_shape shape;
+    QD_TRY(qd_pooling_infer(call->node, &x->shape, pool, &shape, err));
+    qd_call_set_output(call, 0, x->dtype, &shape);
+    shape = indices_shape(&shape);
+    qd_call_set_output(call, 1, QD_I64, &shape);
     return QD_OK;
 }
 
-static void fold_window(const pooling *pool, const qd_tensor *x, const qd_window_cursor *cursor, void *result)
+/* MaxPool's Indices: where in the channels-first input each maximum first occurs. */
+
+typedef struct search {
+    const qd_call *call;
+    size_t element_bytes;
+    int64_t strides[QD_WINDOW_AXES]; /* Of an index, within one channel of one image. */
+} search;
+
+static inline bool same_element(const char *a, const char *b, size_t bytes)
 {
+    return bytes == sizeof(float) ? memcmp(a, b, sizeof(float)) == 0 : memcmp(a, b, bytes) == 0;
+}
+
+/* Within its channel. A window of NaNs gives its first place, and one that is all padding -1. */
+static int64_t locate(const search *s, const qd_window_cursor *cursor, size_t channel, const char *maximum)
+{
+    const qd_pooling *pool = s->call->params;
     const struct qd_window_span *spans = cursor->spans;
-    size_t pixel_bytes = pool->channels * qd_dtype_bytes(x->dtype);
-    size_t tap_bytes = (size_t)pool->window.axes[2].dilation * pixel_bytes;
-    for (int64_t z = spans[0].first_tap; z < spans[0].end_tap; z++) {
-        for (int64_t y = spans[1].first_tap; y < spans[1].end_tap; y++) {
-            size_t at = qd_window_pixel(cursor, z, y, spans[2].first_tap) * pixel_bytes;
-            for (int64_t tap = spans[2].first_tap; tap < spans[2].end_tap; tap++, at += tap_bytes)
-                pool->fold(result, (const char *)x->data + at, pool->channels);
+    const char *elements = (const char *)s->call->inputs[0]->data + channel * s->element_bytes;
+    int64_t first = -1;
+    int64_t taps[QD_WINDOW_AXES];
+    for (taps[0] = spans[0].first_tap; taps[0] < spans[0].end_tap; taps[0]++) {
+        for (taps[1] = spans[1].first_tap; taps[1] < spans[1].end_tap; taps[1]++) {
+            for (taps[2] = spans[2].first_tap; taps[2] < spans[2].end_tap; taps[2]++) {
+                int64_t place = 0;
+                for (int i = 0; i < QD_WINDOW_AXES; i++)
+                    place += (spans[i].origin + taps[i] * pool->window.axes[i].dilation) * s->strides[i];
+                size_t pixel = qd_window_pixel(cursor, taps[0], taps[1], taps[2]);
+                if (same_element(elements + pixel * pool->channels * s->element_bytes, maximum, s->element_bytes))
+                    return place;
+                first = first < 0 ? place : first;
+            }
+        }
+    }
+    return first;
+}
+
+static void locate_pixels(void *context, size_t begin, size_t end)
+{
+    const search *s = context;
+    const qd_pooling *pool = s->call->params;
+    size_t input_pixels = qd_window_input_pixels(&pool->window);
+    size_t output_pixels = qd_window_output_pixels(&pool->window);
+    const char *maximum = (const char *)s->call->outputs[0]->data + begin * pool->channels * s->element_bytes;
+    qd_window_cursor cursor = qd_window_seek(&pool->window, begin);
+    for (size_t pixel = begin; pixel < end; pixel++, qd_window_advance(&cursor)) {
+        int64_t *indices = (int64_t *)s->call->outputs[1]->data + pixel % output_pixels;
+        for (size_t channel = 0; channel < pool->channels; channel++, maximum += s->element_bytes) {
+            size_t plane = (size_t)cursor.image * pool->channels + channel;
+            int64_t place = locate(s, &cursor, channel, maximum);
+            indices[plane * output_pixels] = place < 0 ? -1 : (int64_t)(plane * input_pixels) + place;
         }
     }
 }
 
-/* What an average divides by. The part of a window that ceil_mode pushes past the padding never counts. */
-static float counted_taps(const pooling *pool, const qd_window_cursor *cursor)
+static void find_indices(const qd_call *call)
 {
-    int64_t count = 1;
+    const qd_pooling *pool = call->params;
+    bool is_column_major = qd_attr_int(call->node, "storage_order", 0);
+    search s = {.call = call, .element_bytes = qd_dtype_bytes(call->inputs[0]->dtype)};
+    int64_t stride = 1;
     for (int i = 0; i < QD_WINDOW_AXES; i++) {
-        const qd_window_axis *axis = &pool->window.axes[i];
-        const struct qd_window_span *span = &cursor->spans[i];
-        int64_t room = (axis->input + axis->pad_after - span->origin + axis->dilation - 1) / axis->dilation;
-        count *= pool->counts_padding ? QD_MIN(room, axis->kernel) : span->end_tap - span->first_tap;
+        int axis = is_column_major ? i : QD_WINDOW_AXES - 1 - i;
+        s.strides[axis] = stride;
+        stride *= pool->window.axes[axis].input;
     }
-    return (float)count;
-}
-
-static void pool_pixels(void *context, size_t begin, size_t end)
-{
-    const qd_call *call = context;
-    const pooling *pool = call->params;
-    const qd_tensor *y = call->outputs[0];
-    qd_fill(y->dtype, &pool->start, qd_element(y, (ptrdiff_t)(begin * pool->channels)), (end - begin) * pool->channels);
-
-    qd_window_cursor cursor = qd_window_seek(&pool->window, begin);
-    for (size_t pixel = begin; pixel < end; pixel++, qd_window_advance(&cursor)) {
-        void *result = qd_element(y, (ptrdiff_t)(pixel * pool->channels));
-        fold_window(pool, call->inputs[0], &cursor, result);
-        if (pool->fold != add_f32)
-            continue;
-        float taps = counted_taps(pool, &cursor);
-        for (size_t i = 0; i < pool->channels; i++)
-            ((float *)result)[i] /= taps;
-    }
+    size_t pixels = qd_tensor_count(call->outputs[0]) / pool->channels;
+    qd_parallel_ranges(call->threads, pixels, qd_grain(pool->channels), locate_pixels, &s);
 }
 
 static qd_status run(const qd_call *call, qd_error *err)
 {
     (void)err;
-    const pooling *pool = call->params;
-    size_t pixels = qd_tensor_count(call->outputs[0]) / pool->channels;
-    qd_parallel_ranges(call->threads, pixels, qd_grain(pool->channels), pool_pixels, (void *)call);
+    qd_pooling_run(call->params, call->threads, call->inputs[0], call->outputs[0]);
+    if (qd_call_output(call, 1))
+        find_indices(call);
     return QD_OK;
 }
 
-#define POOL(op_name, averages, global, ...)                                                                     \
-    {                                                                                                            \
-        .name = (op_name), .inputs = {1, 1}, .channels_last = QD_SLOT(0), .params_bytes = sizeof(pooling),       \
-        .variant = &(const pool_kind){averages, global}, .check = check, .infer = infer, .run = run, __VA_ARGS__ \
+#define POOL(op_name, kind, most_outputs, op_attributes, more_flags)                                                \
+    {                                                                                                               \
+        .name = (op_name), .inputs = {1, 1}, .outputs = {1, most_outputs}, .attributes = (op_attributes),           \
+        .flags = QD_OP_COMPUTES_IN_FLOAT32 | (more_flags), .channels_last = QD_SLOT(0),                             \
+        .params_bytes = sizeof(qd_pooling), .variant = &(const qd_pool_kind){kind}, .check = check, .infer = infer, \
+        .run = run,                                                                                                 \
     }
-#define POOL_ATTRIBUTES QD_WINDOW_ATTRIBUTES " kernel_shape:ints! ceil_mode:int"
 
 static const qd_op ops[] = {
-    POOL("MaxPool", false, false, .outputs = {1, 2}, .attributes = POOL_ATTRIBUTES " storage_order:int",
-         .flags = QD_OP_KEEPS_SCALE),
-    POOL("AveragePool", true, false, .outputs = {1, 1}, .attributes = POOL_ATTRIBUTES " count_include_pad:int"),
-    POOL("GlobalMaxPool", false, true, .outputs = {1, 1}),
-    POOL("GlobalAveragePool", true, true, .outputs = {1, 1}),
+    POOL("MaxPool", QD_POOL_MAX, 2, QD_POOL_ATTRIBUTES " storage_order:int", QD_OP_KEEPS_SCALE),
+    POOL("AveragePool", QD_POOL_AVERAGE, 1, QD_POOL_ATTRIBUTES " count_include_pad:int", 0),
+    POOL("LpPool", QD_POOL_LP, 1, QD_POOL_ATTRIBUTES " p:int", 0),
+    POOL("GlobalMaxPool", QD_POOL_MAX, 1, NULL, 0),
+    POOL("GlobalAveragePool", QD_POOL_AVERAGE, 1, NULL, 0),
+    POOL("GlobalLpPool", QD_POOL_LP, 1, "p:int", 0),
 };
 
 const qd_op_family qd_ops_pool = {ops, QD_COUNT(ops)};
