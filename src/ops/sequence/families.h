@@ -1,2 +1,2 @@
 /* Recurrent layers and attention. */
-#define QD_SEQUENCE_FAMILIES(X)
+#define QD_SEQUENCE_FAMILIES(X) X(recurrent)

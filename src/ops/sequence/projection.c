@@ -1,0 +1,109 @@
+#include "ops/sequence/projection.h"
+
+#include "base/memory.h"
+#include "base/numbers.h"
+
+qd_status qd_projection_pack(const qd_projection *projection, qd_packed_projection *packed, qd_error *err)
+{
+    if (!projection->is_quantized)
+        return QD_OK;
+    return qd_weights_pack(&projection->codes, projection->inputs, projection->outputs, &packed->codes, err);
+}
+
+void qd_packed_projection_deinit(qd_packed_projection *packed)
+{
+    qd_weights_destroy(packed->codes);
+}
+
+static qd_sgemm_size float_size(const qd_projection *projection, size_t rows)
+{
+    return (qd_sgemm_size){.count = 1, .m = rows, .n = projection->outputs, .k = projection->inputs};
+}
+
+static qd_qgemm_size integer_size(const qd_projection *projection, size_t rows)
+{
+    return (qd_qgemm_size){.count = 1, .m = rows, .n = projection->outputs, .k = projection->inputs};
+}
+
+/* Scratch starts with the codes of x. */
+static size_t code_bytes(const qd_projection *projection, size_t rows)
+{
+    return qd_round_up(rows * projection->inputs, QD_ALIGNMENT);
+}
+
+qd_status qd_projection_plan(const qd_projection *projection, size_t rows, const qd_threads *threads,
+                             size_t *scratch_bytes, qd_error *err)
+{
+    qd_sgemm_size floats = float_size(projection, rows);
+    qd_qgemm_size integers = integer_size(projection, rows);
+    QD_TRY(qd_sgemm_check(&floats, err));
+    size_t bytes = projection->is_quantized ? code_bytes(projection, rows) + qd_qgemm_scratch_bytes(&integers, threads)
+                                            : qd_sgemm_scratch_bytes(&floats, threads);
+    *scratch_bytes = qd_round_up(bytes, QD_ALIGNMENT);
+    return QD_OK;
+}
+
+static void sgemm_as_given(const void *context, size_t index, qd_sgemm_problem *problem)
+{
+    (void)index;
+    *problem = *(const qd_sgemm_problem *)context;
+}
+
+static void project_floats(const qd_projection *projection, qd_projected_rows rows, qd_threads *threads, void *scratch)
+{
+    qd_sgemm_size size = float_size(projection, rows.count);
+    qd_sgemm_problem problem = {
+        .a = {.data = rows.x, .stride = projection->inputs},
+        .b = projection->floats,
+        .c = rows.y,
+        .c_stride = projection->outputs,
+        .alpha = 1,
+        .bias = projection->bias,
+        .activation = QD_NO_ACTIVATION,
+    };
+    qd_sgemm(&size, sgemm_as_given, &problem, threads, scratch);
+}
+
+static qd_coding quantize_over_own_range(const float *values, size_t count, uint8_t *codes)
+{
+    const qd_kernels *kernels = qd_active_kernels();
+    qd_range range = kernels->find_range(values, count);
+    qd_coding coding = qd_coding_of(range.low == range.high ? 1 : (range.high - range.low) / UINT8_MAX, 0, false);
+    coding.zero_point = qd_encode(&coding, -range.low);
+    kernels->quantize(values, NULL, count, &coding, codes);
+    return coding;
+}
+
+static void qgemm_as_given(const void *context, size_t index, qd_qgemm_problem *problem)
+{
+    (void)index;
+    *problem = *(const qd_qgemm_problem *)context;
+}
+
+static void project_codes(const qd_projection *projection, qd_projected_rows rows, qd_threads *threads,
+                          uint8_t *scratch)
+{
+    qd_qgemm_size size = integer_size(projection, rows.count);
+    qd_qgemm_problem problem = {
+        .a = {.data = rows.coding ? rows.x : scratch, .stride = size.k},
+        .b = projection->codes,
+        .packed = projection->packed.codes,
+        .output = {.kind = QD_OUTPUT_FLOATS,
+                   .data = rows.y,
+                   .stride = size.n,
+                   .b_scales = projection->scales,
+                   .b_scale_step = projection->scale_step,
+                   .bias = projection->bias,
+                   .activation = QD_NO_ACTIVATION},
+    };
+    problem.a.coding = rows.coding ? *rows.coding : quantize_over_own_range(rows.x, size.m * size.k, scratch);
+    qd_qgemm(&size, qgemm_as_given, &problem, threads, scratch + code_bytes(projection, rows.count));
+}
+
+void qd_project(const qd_projection *projection, qd_projected_rows rows, qd_threads *threads, void *scratch)
+{
+    if (projection->is_quantized)
+        project_codes(projection, rows, threads, scratch);
+    else
+        project_floats(projection, rows, threads, scratch);
+}
