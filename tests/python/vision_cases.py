@@ -7,7 +7,7 @@ from onnx.reference import ReferenceEvaluator
 from operator_cases import Case
 from support import make_model, ports_of, run_ort
 
-ORACLE_OPSET = 22
+ORACLE_OPSET = 21
 
 
 def normal(rng, *shape, dtype=np.float32):

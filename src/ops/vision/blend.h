@@ -22,6 +22,9 @@ typedef struct qd_rows {
 /* Writes `count` dense rows, each from the next `taps_each` taps. With no taps, they are zero. */
 void qd_blend(const qd_rows *rows, const qd_tap *taps, size_t taps_each, size_t count, void *results);
 
+/* Adds one such row to `sums`, for float32 alone. */
+void qd_blend_onto(const qd_rows *rows, const qd_tap *taps, size_t count, float *sums);
+
 /* The weight of a sample at some distance, in steps, from the point that is wanted. */
 static inline double qd_linear_weight(double distance)
 {

@@ -1,2 +1,3 @@
 /* Pooling, sampling and detection. */
-#define QD_VISION_FAMILIES(X) X(pool) X(pool_codes) X(resize)
+#define QD_VISION_FAMILIES(X) \
+    X(col2im) X(deform_conv) X(grid) X(nms) X(place) X(pool) X(pool_codes) X(resize) X(roi_align) X(roi_pool)

@@ -3,8 +3,7 @@
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "ops/shared/common.h"
-#include "ops/vision/attributes.h"
+#include "ops/vision/arguments.h"
 
 enum {
     ROI = 1,
@@ -69,13 +68,6 @@ static double narrow(const qd_resampling *plan, double value)
 }
 
 /* Sizes */
-
-/* An empty tensor stands for an omitted one. */
-static const qd_tensor *given(const qd_call *call, size_t slot)
-{
-    const qd_tensor *input = qd_call_input(call, slot);
-    return input && qd_tensor_count(input) > 0 ? input : NULL;
-}
 
 static qd_status expect_count(const qd_tensor *list, const char *name, int count, qd_error *err)
 {
@@ -159,14 +151,14 @@ qd_status qd_resampling_infer(const qd_call *call, qd_resampling *plan, qd_shape
 
     qd_axes axes;
     QD_TRY(qd_read_axes_or_all(call->node, plan->rank, &axes, err));
-    const qd_tensor *scales = given(call, SCALES);
-    const qd_tensor *sizes = given(call, SIZES);
+    const qd_tensor *scales = qd_given_input(call, SCALES);
+    const qd_tensor *sizes = qd_given_input(call, SIZES);
     if (!scales == !sizes)
         return qd_fail(err, QD_INVALID_DATA, "it needs exactly one of 'scales' and 'sizes'");
     QD_TRY(qd_expect_indices(call, SIZES, err));
     QD_TRY(scales ? apply_scales(plan, &axes, scales, err) : apply_sizes(plan, &axes, sizes, err));
     if (plan->transform == TF_CROP_AND_RESIZE)
-        QD_TRY(apply_crop(plan, &axes, given(call, ROI), err));
+        QD_TRY(apply_crop(plan, &axes, qd_given_input(call, ROI), err));
 
     *output = x->shape;
     for (int i = 0; i < plan->rank; i++)

@@ -1,4 +1,4 @@
-#include "ops/vision/attributes.h"
+#include "ops/vision/arguments.h"
 
 #include <string.h>
 
@@ -21,4 +21,19 @@ qd_status qd_read_axes_or_all(const qd_node *node, int rank, qd_axes *axes, qd_e
     for (int i = 0; i < list.rank; i++)
         list.dims[i] = count > 0 ? listed[i] : i;
     return qd_resolve_axes(&list, rank, axes, err);
+}
+
+const qd_tensor *qd_given_input(const qd_call *call, size_t slot)
+{
+    const qd_tensor *input = qd_call_input(call, slot);
+    return input && qd_tensor_count(input) > 0 ? input : NULL;
+}
+
+qd_status qd_expect_float32_or_64(const qd_call *call, size_t slot, qd_error *err)
+{
+    qd_dtype dtype = call->inputs[slot]->dtype;
+    if (dtype != QD_F32 && dtype != QD_F64)
+        return qd_fail(err, QD_UNSUPPORTED, "input %zu is %s, and only floats are supported here", slot,
+                       qd_dtype_name(dtype));
+    return QD_OK;
 }
