@@ -5,8 +5,9 @@
 
 #include "graph/graph.h"
 
-/* Sets the `dtype` and `rank` of computed values, by inferring shapes with a trial size for each free dimension.
- * Where that fails, or depends on data, they stay unknown. It fails if it meets a type that an operator lacks. */
+/* Sets the `dtype` and `rank` of computed values, in bodies too, by inferring shapes with a trial size for each free
+ * dimension. Where that fails, or depends on data, they stay unknown. It fails if it meets a type that an operator
+ * lacks. */
 qd_status qd_annotate(qd_graph *graph, qd_error *err);
 
 typedef enum qd_folding {
@@ -14,7 +15,8 @@ typedef enum qd_folding {
     QD_FOLD_ALL,
 } qd_folding;
 
-/* Replaces nodes whose inputs are all constants by their results, unless those would be much larger. */
+/* Replaces nodes whose inputs are all constants by their results, unless those would be much larger.
+ * Like the next, it leaves bodies to a call of their own, which is best made afterwards. */
 qd_status qd_fold_constants(qd_graph *graph, qd_folding folding, qd_error *err);
 
 /* Removes nodes that change nothing. It does more once the graph is annotated. */

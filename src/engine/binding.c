@@ -12,7 +12,7 @@ enum {
 typedef struct binder {
     const qd_program *program;
     qd_threads *threads;
-    bool is_trial;
+    qd_body_host *trial_host; /* Set only in a trial. */
     qd_binding *binding;
 } binder;
 
@@ -27,8 +27,10 @@ static qd_knowledge least_known(const qd_binding *binding, const qd_node *node, 
 
 static bool can_infer(const binder *bind, const qd_step *step)
 {
+    if (step->op->flags & QD_OP_RUNS_BODIES)
+        return bind->trial_host != NULL;
     /* The rank that Squeeze gives with no axes depends on sizes, which a trial makes up. */
-    if (bind->is_trial && qd_node_is(step->node, "Squeeze") && !qd_node_input(step->node, 1))
+    if (bind->trial_host && qd_node_is(step->node, "Squeeze") && !qd_node_input(step->node, 1))
         return false;
     return least_known(bind->binding, step->node, ~0U) >= QD_KNOWS_SHAPE &&
            least_known(bind->binding, step->node, step->op->shape_inputs) == QD_KNOWS_ELEMENTS;
@@ -58,6 +60,22 @@ static qd_status learn(const binder *bind, const qd_step *step, qd_call *call, q
     return QD_OK;
 }
 
+/* Afterwards, a tensor is typed only if its shape is known, and has data only if its elements are. */
+static void note_outputs(qd_binding *binding, const qd_call *call, qd_knowledge known)
+{
+    for (size_t slot = 0; slot < call->node->output_count; slot++) {
+        qd_tensor *output = call->outputs[slot];
+        if (!output)
+            continue;
+        qd_tensor outline = {.dtype = output->dtype, .shape = output->shape};
+        if (known != QD_KNOWS_ELEMENTS) {
+            qd_tensor_deinit(output);
+            *output = known == QD_KNOWS_SHAPE ? outline : (qd_tensor){0};
+        }
+        binding->knowledge[call->node->outputs[slot]->id] = output->dtype == QD_UNTYPED ? QD_KNOWS_NOTHING : known;
+    }
+}
+
 static qd_status bind_step(const binder *bind, const qd_step *step, qd_error *err)
 {
     qd_binding *binding = bind->binding;
@@ -65,16 +83,15 @@ static qd_status bind_step(const binder *bind, const qd_step *step, qd_error *er
     QD_TRY(qd_call_init(&bound->call, step->op, step->node, binding->tensors, &binding->arena, err));
     bound->call.state = step->state;
     bound->call.threads = bind->threads;
+    bound->call.host = bind->trial_host;
 
     qd_knowledge known = QD_KNOWS_NOTHING;
     qd_status status = learn(bind, step, &bound->call, &known, err);
-    bool may_be_trial_sizes = bind->is_trial && (status == QD_INVALID_DATA || status == QD_INVALID_MODEL);
+    bool may_be_trial_sizes = bind->trial_host && (status == QD_INVALID_DATA || status == QD_INVALID_MODEL);
     if (status != QD_OK && !may_be_trial_sizes)
         return status;
 
-    for (size_t slot = 0; slot < step->node->output_count; slot++)
-        if (step->node->outputs[slot])
-            binding->knowledge[step->node->outputs[slot]->id] = known;
+    note_outputs(binding, &bound->call, known);
     bound->is_late = known == QD_KNOWS_NOTHING;
     binding->step_count += known != QD_KNOWS_ELEMENTS;
     return QD_OK;
@@ -130,8 +147,17 @@ static qd_status plan_memory(qd_binding *binding, const qd_graph *graph, qd_erro
     return fits ? QD_OK : qd_fail_memory(err);
 }
 
-static qd_status start(qd_binding *binding, const qd_program *program, const qd_tensor *inputs, qd_error *err)
+static qd_knowledge knowledge_of(const qd_tensor *input)
 {
+    if (input->dtype == QD_UNTYPED)
+        return QD_KNOWS_NOTHING;
+    return input->data ? QD_KNOWS_ELEMENTS : QD_KNOWS_SHAPE;
+}
+
+static qd_status start(const binder *bind, const qd_tensor *inputs, qd_error *err)
+{
+    qd_binding *binding = bind->binding;
+    const qd_program *program = bind->program;
     const qd_graph *graph = program->graph;
     binding->tensors = QD_ARENA_NEW(&binding->arena, qd_tensor, graph->values.count);
     binding->knowledge = QD_ARENA_NEW(&binding->arena, qd_knowledge, graph->values.count);
@@ -150,18 +176,19 @@ static qd_status start(qd_binding *binding, const qd_program *program, const qd_
     }
     for (size_t i = 0; i < graph->inputs.count; i++) {
         size_t id = graph->inputs.items[i].value->id;
-        binding->tensors[id] = (qd_tensor){.dtype = inputs[i].dtype, .shape = inputs[i].shape};
-        binding->knowledge[id] = inputs[i].dtype == QD_UNTYPED ? QD_KNOWS_NOTHING : QD_KNOWS_SHAPE;
+        binding->tensors[id] =
+            (qd_tensor){inputs[i].dtype, inputs[i].shape, bind->trial_host ? inputs[i].data : NULL, NULL};
+        binding->knowledge[id] = knowledge_of(&binding->tensors[id]);
     }
     return QD_OK;
 }
 
 static qd_status bind_all(const binder *bind, const qd_tensor *inputs, qd_error *err)
 {
-    QD_TRY(start(bind->binding, bind->program, inputs, err));
+    QD_TRY(start(bind, inputs, err));
     for (size_t i = 0; i < bind->program->steps.count; i++)
         QD_TRY(bind_step(bind, &bind->program->steps.items[i], err));
-    return bind->is_trial ? QD_OK : plan_memory(bind->binding, bind->program->graph, err);
+    return bind->trial_host ? QD_OK : plan_memory(bind->binding, bind->program->graph, err);
 }
 
 static qd_status create(binder bind, const qd_tensor *inputs, qd_binding **binding, qd_error *err)
@@ -182,9 +209,10 @@ qd_status qd_binding_create(const qd_program *program, const qd_tensor *inputs, 
     return create((binder){.program = program, .threads = threads}, inputs, binding, err);
 }
 
-qd_status qd_binding_try(const qd_program *program, const qd_tensor *inputs, qd_binding **binding, qd_error *err)
+qd_status qd_binding_try(const qd_program *program, const qd_tensor *inputs, qd_body_host *host, qd_binding **binding,
+                         qd_error *err)
 {
-    return create((binder){.program = program, .is_trial = true}, inputs, binding, err);
+    return create((binder){.program = program, .trial_host = host}, inputs, binding, err);
 }
 
 void qd_binding_destroy(qd_binding *binding)

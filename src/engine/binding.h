@@ -36,8 +36,10 @@ qd_status qd_binding_create(const qd_program *program, const qd_tensor *inputs, 
                             qd_binding **binding, qd_error *err);
 
 /* For trial shapes, and never to be run: nothing is known of an untyped input, nor past a step that rejects its
- * shapes. Only ranks and types that would hold for other sizes too are reported as known. */
-qd_status qd_binding_try(const qd_program *program, const qd_tensor *inputs, qd_binding **binding, qd_error *err);
+ * shapes. Only ranks and types that would hold for other sizes too are reported as known. An input that has data counts
+ * as known in full, and must outlive the binding. */
+qd_status qd_binding_try(const qd_program *program, const qd_tensor *inputs, qd_body_host *host, qd_binding **binding,
+                         qd_error *err);
 
 void qd_binding_destroy(qd_binding *binding);
 

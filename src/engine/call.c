@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "engine/widening.h"
+
 #define IN_NODE(step, call, err) \
     QD_TRY_IN(step, err, "node '%s' (%s)", qd_node_label((call)->node), op_label((call)->op))
 
@@ -34,7 +36,7 @@ qd_status qd_call_infer(qd_call *call, qd_error *err)
     memset(call->params, 0, call->op->params_bytes);
     call->scratch_bytes = 0;
     call->is_view = call->op->flags & QD_OP_VIEW;
-    IN_NODE(call->op->infer(call, err), call, err);
+    IN_NODE(qd_needs_widening(call) ? qd_infer_widened(call, err) : call->op->infer(call, err), call, err);
     for (size_t slot = 0; slot < call->node->output_count; slot++)
         if (call->outputs[slot])
             IN_NODE(qd_shape_check(&call->outputs[slot]->shape, QD_INVALID_DATA, err), call, err);
@@ -54,8 +56,8 @@ size_t qd_call_output_elements(const qd_call *call)
 
 qd_status qd_call_run(const qd_call *call, qd_error *err)
 {
-    if (qd_call_output_elements(call) > 0)
-        IN_NODE(call->op->run(call, err), call, err);
+    if ((call->op->flags & QD_OP_RUNS_BODIES) || qd_call_output_elements(call) > 0)
+        IN_NODE(qd_needs_widening(call) ? qd_run_widened(call, err) : call->op->run(call, err), call, err);
     return QD_OK;
 }
 

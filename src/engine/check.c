@@ -4,6 +4,7 @@
 
 #include "engine/ahead_of_time.h"
 #include "engine/binding.h"
+#include "graph/body.h"
 #include "onnx/upgrade.h"
 #include "ops/registry.h"
 
@@ -17,31 +18,49 @@ bool qd_engine_supports(const qd_node *node)
     return qd_op_is_public(node->op);
 }
 
-/* Names every missing operator at once, so that one submission shows the whole gap. */
-static qd_status check_operators_exist(const qd_graph *graph, qd_error *err)
+typedef struct gap {
+    char names[QD_MESSAGE_BYTES / 2];
+    qd_map seen;
+    const qd_node *first;
+} gap;
+
+static qd_status find_missing(qd_graph *graph, void *context, qd_error *err)
 {
-    char names[QD_MESSAGE_BYTES / 2] = "";
-    qd_map seen = {0};
-    qd_node *first = NULL;
+    gap *missing = context;
     QD_EACH_NODE(node, graph) {
-        if (qd_engine_supports(node) || qd_map_get(&seen, node->op))
+        if (qd_engine_supports(node) || qd_map_get(&missing->seen, node->op))
             continue;
-        snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", first ? ", " : "", node->op);
-        first = first ? first : node;
-        if (!qd_map_put(&seen, node->op, node))
-            break;
+        size_t used = strlen(missing->names);
+        snprintf(missing->names + used, sizeof missing->names - used, "%s%s", missing->first ? ", " : "", node->op);
+        missing->first = missing->first ? missing->first : node;
+        if (!qd_map_put(&missing->seen, node->op, node))
+            return qd_fail_memory(err);
     }
-    qd_map_deinit(&seen);
-    if (!first)
-        return QD_OK;
-    return qd_fail(err, QD_UNSUPPORTED,
-                   "the model uses operators that quantd does not support: %s (first at node '%s')", names,
-                   qd_node_label(first));
+    return QD_OK;
 }
 
-static qd_status upgrade_and_check(qd_graph *graph, qd_error *err)
+/* Names every missing operator at once, so that one submission shows the whole gap. */
+static qd_status check_operators_exist(qd_graph *graph, qd_error *err)
 {
-    QD_TRY(qd_onnx_upgrade(graph, QD_NEWEST_OPSET, err));
+    gap missing = {0};
+    qd_status status = qd_graph_walk(graph, find_missing, &missing, err);
+    qd_map_deinit(&missing.seen);
+    if (status != QD_OK || !missing.first)
+        return status;
+    return qd_fail(err, QD_UNSUPPORTED,
+                   "the model uses operators that quantd does not support: %s (first at node '%s')", missing.names,
+                   qd_node_label(missing.first));
+}
+
+static qd_status upgrade(qd_graph *graph, void *context, qd_error *err)
+{
+    (void)context;
+    return qd_onnx_upgrade(graph, QD_NEWEST_OPSET, err);
+}
+
+static qd_status check_nodes(qd_graph *graph, void *context, qd_error *err)
+{
+    (void)context;
     QD_EACH_NODE(node, graph) {
         const qd_op *op = qd_op_find(node->op);
         if (!op)
@@ -52,14 +71,23 @@ static qd_status upgrade_and_check(qd_graph *graph, qd_error *err)
     return QD_OK;
 }
 
-qd_status qd_checked_copy(const qd_graph *graph, bool allows_internal, qd_graph **copy, qd_error *err)
+static qd_status upgrade_and_check(qd_graph *graph, bool allows_internal, qd_error *err)
 {
+    QD_TRY(qd_graph_walk(graph, upgrade, NULL, err));
     if (!allows_internal)
         QD_TRY(check_operators_exist(graph, err));
-    QD_TRY(qd_graph_clone(graph, copy, err));
-    qd_status status = upgrade_and_check(*copy, err);
-    if (status != QD_OK)
-        qd_graph_destroy(*copy);
+    return qd_graph_walk(graph, check_nodes, NULL, err);
+}
+
+qd_status qd_checked_copy(const qd_graph *graph, bool allows_internal, qd_graph **copy, qd_error *err)
+{
+    qd_graph *clone;
+    QD_TRY(qd_graph_clone(graph, &clone, err));
+    qd_status status = upgrade_and_check(clone, allows_internal, err);
+    if (status == QD_OK)
+        *copy = clone;
+    else
+        qd_graph_destroy(clone);
     return status;
 }
 

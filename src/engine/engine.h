@@ -44,7 +44,8 @@ void qd_session_destroy(qd_session *session);
  * share memory with the inputs. */
 qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_tensor **outputs, qd_error *err);
 
-/* Told of each node of the compiled graph just after it has run. The tensors are valid only during the call. */
+/* Told of each node of the compiled graph just after it has run; of a node with bodies, of their nodes instead.
+ * The tensors are valid only during the call. */
 typedef struct qd_step_event {
     const qd_node *node;
     const qd_tensor *const *inputs; /* The elements of weights that were packed are not there. */

@@ -1,6 +1,7 @@
 #include "engine/ahead_of_time.h"
 #include "engine/call.h"
 #include "engine/program.h"
+#include "graph/body.h"
 #include "onnx/upgrade.h"
 #include "ops/registry.h"
 
@@ -91,6 +92,7 @@ static qd_status fold_older(qd_graph *graph, qd_folding folding, qd_error *err)
 qd_status qd_fold_constants(qd_graph *graph, qd_folding folding, qd_error *err)
 {
     QD_TRY(graph->opset == QD_NEWEST_OPSET ? fold_newest(graph, folding, err) : fold_older(graph, folding, err));
+    qd_graph_settle_captures(graph);
     qd_graph_prune(graph);
     return QD_OK;
 }

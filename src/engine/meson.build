@@ -8,6 +8,7 @@ core_sources += files(
   'program.c',
   'session.c',
   'timing.c',
+  'widening.c',
 )
 
 subdir('passes')

@@ -3,6 +3,7 @@
 
 #include "engine/ahead_of_time.h"
 #include "engine/passes/passes.h"
+#include "graph/body.h"
 #include "ops/registry.h"
 
 static qd_status fuse(qd_graph *graph, qd_error *err)
@@ -18,15 +19,23 @@ static qd_status fuse(qd_graph *graph, qd_error *err)
     return qd_graph_sort(graph, err);
 }
 
-static qd_status run_passes(qd_graph *graph, const qd_compile_options *options, qd_error *err)
+/* A body comes after the graph round it, and so has whatever that graph has folded as constants of its own. */
+static qd_status run_passes(qd_graph *graph, void *context, qd_error *err)
 {
-    QD_TRY(qd_annotate(graph, err));
+    const qd_compile_options *options = context;
     if (options->no_fusion)
         qd_wrap_channels_last(graph);
     else
         QD_TRY(fuse(graph, err));
     /* Among other things, this lays out the weights of convolutions. */
     return qd_fold_constants(graph, QD_FOLD_ALL, err);
+}
+
+static qd_status wrap_only(qd_graph *graph, void *context, qd_error *err)
+{
+    (void)context;
+    qd_wrap_channels_last(graph);
+    return qd_graph_status(graph, err);
 }
 
 static size_t count_uses(const qd_value *value)
@@ -67,80 +76,104 @@ static qd_status prepare_steps(qd_program *program, qd_error *err)
         if (program->steps.items[i].op->prepare)
             status = prepare_step(&program->steps.items[i], absorbed_uses, err);
     qd_free(absorbed_uses);
+    for (size_t i = 0; status == QD_OK && i < program->bodies.count; i++)
+        status = prepare_steps(program->bodies.items[i], err);
     return status;
+}
+
+static qd_status list_steps(qd_program *program, qd_error *err);
+
+static qd_status add_body(qd_program *program, qd_graph *body, qd_error *err)
+{
+    qd_program *inner = QD_NEW(qd_program);
+    if (!inner || !qd_list_push(&program->bodies, inner)) {
+        qd_free(inner);
+        return qd_fail_memory(err);
+    }
+    inner->graph = body;
+    return list_steps(inner, err);
 }
 
 static qd_status list_steps(qd_program *program, qd_error *err)
 {
     QD_TRY(qd_graph_status(program->graph, err));
-    QD_EACH_NODE(node, program->graph)
+    QD_EACH_NODE(node, program->graph) {
         if (!qd_list_push(&program->steps, (qd_step){node, qd_op_find(node->op), NULL}))
             return qd_fail_memory(err);
+        QD_EACH_BODY(attr, node)
+            QD_TRY(add_body(program, attr->graph, err));
+    }
     return QD_OK;
 }
 
-/* Takes over the graph, even on failure. */
-static qd_status wrap(qd_graph *graph, qd_program **program, qd_error *err)
+static qd_status sketch(qd_program *program, const qd_graph *graph, qd_error *err)
 {
-    qd_program *created = QD_NEW(qd_program);
-    if (!created) {
-        qd_graph_destroy(graph);
-        return qd_fail_memory(err);
-    }
-    created->graph = graph;
-    qd_status status = list_steps(created, err);
-    if (status != QD_OK) {
+    QD_TRY(qd_checked_copy(graph, true, &program->graph, err));
+    QD_TRY(qd_graph_walk(program->graph, wrap_only, NULL, err));
+    return list_steps(program, err);
+}
+
+static qd_status compile(qd_program *program, const qd_graph *graph, qd_compile_options options, qd_error *err)
+{
+    QD_TRY(qd_checked_copy(graph, options.has_taps, &program->graph, err));
+    QD_TRY(qd_annotate(program->graph, err));
+    QD_TRY(qd_graph_walk(program->graph, run_passes, &options, err));
+    QD_TRY(list_steps(program, err));
+    return prepare_steps(program, err);
+}
+
+static qd_status hand_over(qd_status status, qd_program *created, qd_program **program)
+{
+    if (status == QD_OK)
+        *program = created;
+    else
         qd_program_destroy(created);
-        return status;
-    }
-    *program = created;
-    return QD_OK;
+    return status;
 }
 
 qd_status qd_program_sketch(const qd_graph *graph, qd_program **program, qd_error *err)
 {
-    qd_graph *copy;
-    QD_TRY(qd_checked_copy(graph, true, &copy, err));
-    qd_wrap_channels_last(copy);
-    return wrap(copy, program, err);
+    qd_program *created = QD_NEW(qd_program);
+    return created ? hand_over(sketch(created, graph, err), created, program) : qd_fail_memory(err);
 }
 
 qd_status qd_program_create(const qd_graph *graph, const qd_compile_options *options, qd_program **program,
                             qd_error *err)
 {
-    static const qd_compile_options defaults = {0};
-    options = options ? options : &defaults;
-    qd_graph *copy;
-    QD_TRY(qd_checked_copy(graph, options->has_taps, &copy, err));
-    qd_status status = run_passes(copy, options, err);
-    if (status != QD_OK) {
-        qd_graph_destroy(copy);
-        return status;
-    }
+    qd_compile_options chosen = options ? *options : (qd_compile_options){0};
+    qd_program *created = QD_NEW(qd_program);
+    return created ? hand_over(compile(created, graph, chosen, err), created, program) : qd_fail_memory(err);
+}
 
-    qd_program *created;
-    QD_TRY(wrap(copy, &created, err));
-    status = prepare_steps(created, err);
-    if (status != QD_OK) {
-        qd_program_destroy(created);
-        return status;
+static void free_steps_and_program(qd_program *program)
+{
+    for (size_t i = 0; i < program->steps.count; i++) {
+        const qd_step *step = &program->steps.items[i];
+        if (step->state)
+            step->op->release(step->state);
     }
-    *program = created;
-    return QD_OK;
+    for (size_t i = 0; i < program->bodies.count; i++)
+        free_steps_and_program(program->bodies.items[i]);
+    qd_free(program->steps.items);
+    qd_free(program->bodies.items);
+    qd_free(program);
 }
 
 void qd_program_destroy(qd_program *program)
 {
     if (!program)
         return;
-    for (size_t i = 0; i < program->steps.count; i++) {
-        const qd_step *step = &program->steps.items[i];
-        if (step->state)
-            step->op->release(step->state);
-    }
-    qd_free(program->steps.items);
-    qd_graph_destroy(program->graph);
-    qd_free(program);
+    qd_graph *graph = program->graph;
+    free_steps_and_program(program);
+    qd_graph_destroy(graph);
+}
+
+size_t qd_program_body_index(const qd_program *program, const qd_graph *body)
+{
+    size_t index = 0;
+    while (program->bodies.items[index]->graph != body)
+        index++;
+    return index;
 }
 
 const qd_graph *qd_program_graph(const qd_program *program)

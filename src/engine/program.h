@@ -12,9 +12,13 @@ typedef struct qd_step {
 } qd_step;
 
 struct qd_program {
-    qd_graph *graph;
+    qd_graph *graph; /* A body's belongs to the graph round it. */
     QD_LIST(qd_step) steps;
+    QD_LIST(qd_program *) bodies; /* Those of its own nodes. */
 };
+
+/* Where in `program->bodies` the program for that body is. */
+size_t qd_program_body_index(const qd_program *program, const qd_graph *body);
 
 /* A program that is quick to make, for inferring shapes: nothing is fused or packed, and every value keeps its id. */
 qd_status qd_program_sketch(const qd_graph *graph, qd_program **program, qd_error *err);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "engine/binding.h"
 #include "engine/call.h"
+#include "ops/control/host.h"
 
 enum {
     MOST_BINDINGS = 16
@@ -15,6 +16,8 @@ typedef struct block {
 } block;
 
 struct qd_session {
+    qd_body_host host;   /* First, so that the host is the session. */
+    qd_session **bodies; /* One for each of the program's, from its first run on. */
     const qd_program *program;
     qd_threads *threads;
     qd_binding *bindings[MOST_BINDINGS]; /* The one used last comes first. They share the two blocks. */
@@ -25,11 +28,20 @@ struct qd_session {
     qd_tensor outputs[];
 };
 
+static qd_status run_body(qd_body_host *host, const qd_graph *body, const qd_tensor *inputs, const qd_tensor **outputs,
+                          qd_error *err);
+
 qd_status qd_session_create(const qd_program *program, qd_threads *threads, qd_session **session, qd_error *err)
 {
     qd_session *created = qd_alloc_zeroed(sizeof *created + program->graph->outputs.count * sizeof(qd_tensor), 1);
-    if (!created)
+    qd_session **bodies = QD_NEW_ARRAY(qd_session *, program->bodies.count);
+    if (!created || !bodies) {
+        qd_free(created);
+        qd_free(bodies);
         return qd_fail_memory(err);
+    }
+    created->host.evaluate = run_body;
+    created->bodies = bodies;
     created->program = program;
     created->threads = threads;
     *session = created;
@@ -42,6 +54,9 @@ void qd_session_destroy(qd_session *session)
         return;
     for (size_t i = 0; i < MOST_BINDINGS; i++)
         qd_binding_destroy(session->bindings[i]);
+    for (size_t i = 0; i < session->program->bodies.count; i++)
+        qd_session_destroy(session->bodies[i]);
+    qd_free(session->bodies);
     qd_free(session->memory.data);
     qd_free(session->scratch.data);
     qd_free(session);
@@ -78,9 +93,11 @@ static qd_status check_input(const qd_port *port, const qd_tensor *input, qd_err
 
 static bool is_bound_to(const qd_binding *binding, const qd_graph *graph, const qd_tensor *inputs)
 {
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        if (!qd_shape_equal(&binding->tensors[graph->inputs.items[i].value->id].shape, &inputs[i].shape))
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const qd_tensor *bound = &binding->tensors[graph->inputs.items[i].value->id];
+        if (bound->dtype != inputs[i].dtype || !qd_shape_equal(&bound->shape, &inputs[i].shape))
             return false;
+    }
     return true;
 }
 
@@ -113,9 +130,13 @@ static qd_status reserve(block *room, size_t bytes, qd_error *err)
     return QD_OK;
 }
 
-static qd_status run_step(const qd_session *session, const qd_binding *binding, qd_bound_step *step, qd_error *err)
+static qd_status run_step(qd_session *session, const qd_binding *binding, qd_bound_step *step, qd_error *err)
 {
     qd_call *call = &step->call;
+    if (call->op->flags & QD_OP_RUNS_BODIES) {
+        call->host = &session->host;
+        return qd_call_run(call, err);
+    }
     if (step->is_late) {
         QD_TRY(qd_call_infer(call, err));
         return qd_call_run_alone(call, err);
@@ -149,13 +170,13 @@ static void release_late_tensors(qd_binding *binding)
             qd_tensor_deinit(&binding->tensors[id]);
 }
 
-static qd_status run_steps(const qd_session *session, qd_binding *binding, qd_error *err)
+static qd_status run_steps(qd_session *session, qd_binding *binding, qd_error *err)
 {
     for (size_t i = 0; i < binding->step_count; i++) {
         qd_bound_step *step = &binding->steps[i];
         double started_ms = session->observer ? qd_clock_ms() : 0;
         QD_TRY(run_step(session, binding, step, err));
-        if (session->observer) {
+        if (session->observer && !(step->call.op->flags & QD_OP_RUNS_BODIES)) {
             qd_step_event event = {step->call.node, step->call.inputs, step->call.outputs, qd_clock_ms() - started_ms};
             session->observer(session->observer_context, &event);
         }
@@ -165,11 +186,9 @@ static qd_status run_steps(const qd_session *session, qd_binding *binding, qd_er
     return QD_OK;
 }
 
-qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_tensor **outputs, qd_error *err)
+static qd_status run(qd_session *session, const qd_tensor *inputs, const qd_tensor **outputs, qd_error *err)
 {
     const qd_graph *graph = session->program->graph;
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        QD_TRY(check_input(&graph->inputs.items[i], &inputs[i], err));
     release_late_tensors(session->bindings[0]);
     QD_TRY(bind(session, inputs, err));
 
@@ -186,4 +205,25 @@ qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_
     }
     *outputs = session->outputs;
     return QD_OK;
+}
+
+/* The shapes that a body declares are not held against its inputs: exporters often leave stale ones there. */
+static qd_status run_body(qd_body_host *host, const qd_graph *body, const qd_tensor *inputs, const qd_tensor **outputs,
+                          qd_error *err)
+{
+    const qd_session *outer = (qd_session *)host;
+    size_t index = qd_program_body_index(outer->program, body);
+    qd_session **inner = &outer->bodies[index];
+    if (!*inner)
+        QD_TRY(qd_session_create(outer->program->bodies.items[index], outer->threads, inner, err));
+    qd_session_observe(*inner, outer->observer, outer->observer_context);
+    return run(*inner, inputs, outputs, err);
+}
+
+qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_tensor **outputs, qd_error *err)
+{
+    const qd_graph *graph = session->program->graph;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        QD_TRY(check_input(&graph->inputs.items[i], &inputs[i], err));
+    return run(session, inputs, outputs, err);
 }

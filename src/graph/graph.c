@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/body.h"
 
 qd_graph *qd_graph_create(void)
 {
@@ -71,12 +72,21 @@ static bool is_read(const qd_value *value)
     return value && (value->uses || value->is_output);
 }
 
+static bool holds_lasting_node(const qd_node *node)
+{
+    QD_EACH_BODY(attr, node)
+        QD_EACH_NODE(inner, attr->graph)
+            if (inner->output_count == 0 || holds_lasting_node(inner))
+                return true;
+    return false;
+}
+
 static bool is_needed(const qd_node *node)
 {
     for (size_t slot = 0; slot < node->output_count; slot++)
         if (is_read(node->outputs[slot]))
             return true;
-    return node->output_count == 0;
+    return node->output_count == 0 || holds_lasting_node(node);
 }
 
 void qd_graph_prune(qd_graph *graph)

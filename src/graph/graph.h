@@ -149,7 +149,8 @@ void qd_graph_add_output(qd_graph *graph, const qd_port *port);
  * read but is neither an input, a constant nor produced. */
 qd_status qd_graph_sort(qd_graph *graph, qd_error *err);
 
-/* Removes the nodes whose outputs nobody reads, and releases such constants. Nodes with no outputs stay. */
+/* Removes the nodes whose outputs nobody reads, and releases such constants. Nodes with no outputs stay,
+ * and so do those that hold one in a body. */
 void qd_graph_prune(qd_graph *graph);
 
 /* Values */

@@ -8,6 +8,7 @@
 #include "graph/graph.h"
 
 typedef struct qd_op qd_op;
+typedef struct qd_body_host qd_body_host;
 
 /* One node, bound to tensors. */
 typedef struct qd_call {
@@ -20,6 +21,7 @@ typedef struct qd_call {
     size_t scratch_bytes; /* `infer` may ask for this much... */
     void *scratch;        /* ...and `run` finds it here: uninitialised, and aligned to QD_ALIGNMENT. */
     qd_threads *threads;  /* The same in `infer` and `run`; may be NULL. */
+    qd_body_host *host;   /* For QD_OP_RUNS_BODIES. */
     bool is_view;         /* `infer` may set this where, for these shapes, the operator does as QD_OP_VIEW says. */
 } qd_call;
 
@@ -37,6 +39,9 @@ typedef enum qd_op_flags {
     /* It is written for float32, and the engine stands in for float16 and bfloat16: `infer` and `run` see such inputs
      * as float32, and float32 outputs are rounded to the type of the first floating-point input. */
     QD_OP_COMPUTES_IN_FLOAT32 = 1 << 5,
+    /* It has bodies (control/host.h), so `run` gives the outputs their types, shapes and elements. `infer` serves only
+     * to annotate: it may meet untyped inputs, and leaves untyped the outputs that it cannot foresee. */
+    QD_OP_RUNS_BODIES = 1 << 6,
 } qd_op_flags;
 
 /* How many inputs or outputs a node may have. The first `least` may not be omitted. */
@@ -45,7 +50,8 @@ typedef struct qd_arity {
     size_t most;
 } qd_arity;
 
-#define QD_VARIADIC SIZE_MAX /* As `most`. None of a variadic list may be omitted. */
+#define QD_VARIADIC SIZE_MAX   /* As `most`. None of a variadic list may be omitted. */
+#define QD_MANY (SIZE_MAX - 1) /* Likewise, but any may be omitted. */
 #define QD_SLOT(index) (1U << (index))
 
 struct qd_op {

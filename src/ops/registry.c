@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "graph/body.h"
+#include "ops/control/families.h"
 #include "ops/math/families.h"
 #include "ops/nn/families.h"
 #include "ops/norm/families.h"
@@ -13,10 +15,11 @@
 #include "ops/vision/families.h"
 
 /* A family NAME is defined, in the file of that name, as `const qd_op_family qd_ops_NAME`. */
-#define FAMILIES(X)                                                                                          \
-    QD_MATH_FAMILIES(X)                                                                                      \
-    QD_SHAPE_FAMILIES(X) QD_SIGNAL_FAMILIES(X) QD_NN_FAMILIES(X) QD_NORM_FAMILIES(X) QD_SEQUENCE_FAMILIES(X) \
-        QD_VISION_FAMILIES(X) QD_QUANTIZED_FAMILIES(X)
+#define FAMILIES(X)                                                                                           \
+    QD_MATH_FAMILIES(X)                                                                                       \
+    QD_SHAPE_FAMILIES(X)                                                                                      \
+    QD_SIGNAL_FAMILIES(X) QD_NN_FAMILIES(X) QD_NORM_FAMILIES(X) QD_SEQUENCE_FAMILIES(X) QD_VISION_FAMILIES(X) \
+        QD_QUANTIZED_FAMILIES(X) QD_CONTROL_FAMILIES(X)
 #define DECLARE(name) extern const qd_op_family qd_ops_##name;
 #define ADDRESS(name) &qd_ops_##name,
 
@@ -114,7 +117,7 @@ static qd_status check_attribute(const qd_op *op, const qd_attr *attr, qd_error 
 
 qd_status qd_op_check(const qd_op *op, const qd_node *node, qd_error *err)
 {
-    QD_TRY(check_arity(op->inputs, node->inputs, node->input_count, "input", err));
+    QD_TRY(check_arity(op->inputs, node->inputs, qd_node_operand_count(node), "input", err));
     QD_TRY(check_arity(op->outputs, node->outputs, node->output_count, "output", err));
     for (const qd_attr *attr = node->attrs; attr; attr = attr->next)
         QD_TRY(check_attribute(op, attr, err));

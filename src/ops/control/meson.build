@@ -1,0 +1,1 @@
+core_sources += files('branch.c', 'iteration.c', 'loop.c', 'scan.c')
