@@ -433,7 +433,9 @@ components:
 
   requestBodies:
     File:
-      description: The file as the raw body, whatever the Content-Type.
+      description: >-
+        The file as the raw body, whatever the Content-Type. A model is an .onnx file, or a tar or zip of one and its
+        external data. A dataset is an .npz file, or a tar or zip of them, each one whole feed.
       required: true
       content:
         application/octet-stream: {schema: {$ref: '#/components/schemas/Bytes'}}
@@ -452,9 +454,14 @@ components:
     Deleted:
       description: It is gone.
     Bytes:
-      description: The file. Its ETag is its id.
+      description: >-
+        The file. Its ETag is its id. A model that is an archive has that archive's type, and Content-Disposition
+        suggests a name. A result with external data is a tar of model.onnx and model.onnx.data.
       content:
         application/octet-stream: {schema: {$ref: '#/components/schemas/Bytes'}}
+        application/x-tar: {schema: {$ref: '#/components/schemas/Bytes'}}
+        application/gzip: {schema: {$ref: '#/components/schemas/Bytes'}}
+        application/zip: {schema: {$ref: '#/components/schemas/Bytes'}}
     Job:
       description: The job.
       content:
@@ -618,6 +625,7 @@ components:
         device: {type: string, enum: [auto, cpu]}
         rest: {type: string, enum: [keep]}
         batch_size: {type: integer, minimum: 1}
+        external_data: {type: string, enum: [auto, always, never]}
         name: {$ref: '#/components/schemas/NameText', description: To point at the result if the job succeeds.}
         tags: {type: array, items: {type: string}}
     Job:

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "archive/archive.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -57,6 +58,16 @@ qd_status qd_reply_no_content(qd_request *request, qd_error *err)
     return set_response(request, MHD_HTTP_NO_CONTENT, empty, err);
 }
 
+static const struct {
+    const char *type;
+    const char *extension;
+} model_forms[] = {
+    [QD_NO_ARCHIVE] = {QD_BINARY_TYPE, "onnx"},
+    [QD_ARCHIVE_TAR] = {"application/x-tar", "tar"},
+    [QD_ARCHIVE_GZIP] = {"application/gzip", "tar.gz"},
+    [QD_ARCHIVE_ZIP] = {"application/zip", "zip"},
+};
+
 qd_status qd_reply_file(qd_request *request, const qd_file_record *file, qd_error *err)
 {
     qd_blobs *blobs = request->service->store->blobs;
@@ -66,12 +77,17 @@ qd_status qd_reply_file(qd_request *request, const qd_file_record *file, qd_erro
     if (descriptor < 0)
         return qd_fail_errno(err, "cannot open %s", path.text);
 
+    qd_archive_kind kind = qd_archive_kind_of(&(qd_region){descriptor, .bytes = (uint64_t)file->bytes});
     struct MHD_Response *response = MHD_create_response_from_fd64((uint64_t)file->bytes, descriptor);
     if (!response)
         close(descriptor);
     QD_TRY(set_response(request, MHD_HTTP_OK, response, err));
     QD_TRY(qd_reply_header(request, MHD_HTTP_HEADER_ETAG, err, "\"%s\"", file->id.text));
-    return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, QD_BINARY_TYPE);
+    if (file->kind != QD_MODEL_FILE)
+        return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, QD_BINARY_TYPE);
+    QD_TRY(qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_DISPOSITION, err, "attachment; filename=\"model.%s\"",
+                           model_forms[kind].extension));
+    return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, "%s", model_forms[kind].type);
 }
 
 /* With no default, so that the compiler asks about each new code. */

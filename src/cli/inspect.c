@@ -102,7 +102,7 @@ static qd_status print_survey(const json_t *survey, qd_error *err)
 static qd_status inspect(const char *path, bool as_json, qd_error *err)
 {
     qd_graph *graph;
-    QD_TRY(qd_onnx_load(path, &graph, err));
+    QD_TRY(qd_onnx_read(&(qd_onnx_source){path, .data_is_beside = true}, &graph, NULL, err));
     json_t *survey = qd_survey(graph);
     qd_graph_destroy(graph);
     qd_status status = as_json ? qd_print_json(survey, err) : print_survey(survey, err);

@@ -11,6 +11,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/summary.h"
+#include "onnx/onnx.h"
 #include "quant/job.h"
 
 enum {
@@ -62,14 +63,19 @@ static qd_status check_outputs(const request *asked, qd_error *err)
 {
     const qd_job_spec *spec = &asked->spec;
     const char *const inputs[] = {spec->model.path, spec->calibration.path, spec->validation.path, config_path(asked)};
+    char data_path[PATH_MAX];
     QD_TRY(qd_check_not_input(spec->output_path, inputs, QD_COUNT(inputs), err));
     QD_TRY(qd_file_check_writable(spec->output_path, err));
     if (qd_is_stream(spec->output_path))
         return qd_fail(err, QD_INVALID_REQUEST, "the result is read back to be verified, so %s must be a regular file",
                        spec->output_path);
+    QD_TRY(qd_path_format(data_path, err, "%s" QD_DATA_SUFFIX, spec->output_path));
+    QD_TRY(qd_check_not_input(data_path, inputs, QD_COUNT(inputs), err));
     if (!asked->report_path)
         return QD_OK;
 
+    if (is_same_place(asked->report_path, data_path))
+        return qd_fail(err, QD_INVALID_REQUEST, "%s is kept for the result's external data", data_path);
     if (is_same_place(asked->report_path, spec->output_path) || qd_file_same(asked->report_path, spec->output_path))
         return qd_fail(err, QD_INVALID_REQUEST, "the report and the result cannot both be %s", spec->output_path);
     QD_TRY(qd_check_not_input(asked->report_path, inputs, QD_COUNT(inputs), err));
@@ -140,15 +146,16 @@ static qd_status quantize(request *asked, json_t **report, qd_error *err)
 
 int qd_command_quantize(int argc, char **argv)
 {
-    request asked = {0};
+    request asked = {.spec.data_is_beside = true};
     qd_job_spec *spec = &asked.spec;
     const qd_option options[] = {
-        {"MODEL", .help = "the ONNX file", .text = &spec->model.path, .required = true},
+        {"MODEL", .help = "the ONNX file, or a tar or zip of one and its data", .text = &spec->model.path,
+         .required = true},
         {"--output", "OUT.onnx", "where to write the result", .letter = 'o', .text = &spec->output_path,
          .required = true},
-        {"--calibration", "F.npz", "samples of the model's inputs, to set the ranges by",
+        {"--calibration", "F", "samples of the model's inputs, to set the ranges by: an .npz, or a tar or zip of them",
          .text = &spec->calibration.path},
-        {"--validation", "F.npz", "samples to judge the result on (default: a held-out part of the above)",
+        {"--validation", "F", "samples to judge the result on (default: a held-out part of the above)",
          .text = &spec->validation.path},
         {"--config", "JSON|@FILE", "the job's config, such as '{\"precision\": \"int8\"}'", .text = &asked.config},
         {"--report", "R.json", "where to write the full report", .text = &asked.report_path},

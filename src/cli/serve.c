@@ -1,6 +1,7 @@
 /* quantd serve: the store, the worker pool and the HTTP front end in one process. */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "api/server.h"
 #include "base/cpu.h"
@@ -82,6 +83,9 @@ static qd_status start(service *self, const settings *chosen, qd_error *err)
         QD_TRY(qd_tokens_load(chosen->token_file, &self->tokens, err));
     parts->tokens = self->tokens;
     QD_TRY(qd_store_open(chosen->data, &parts->store, err));
+    /* Archives are unpacked there. In a container, /tmp is often small, and in memory. */
+    if (setenv("TMPDIR", parts->store->scratch.text, false) != 0)
+        return qd_fail_memory(err);
     QD_TRY(qd_threads_create(chosen->compute.threads, &parts->threads, err));
     QD_TRY(qd_pool_create(self->loop, parts->store, pool_options(chosen), &parts->pool, err));
     QD_TRY(qd_server_create(parts, &self->server, err));

@@ -1,4 +1,5 @@
-/* A dataset as a stream of feeds for one model. Memory does not grow with the number of samples. */
+/* A dataset as a stream of feeds for one model: an .npz that is cut into batches, or a tar or zip of .npz files, each
+ * of which is one whole feed. Memory does not grow with the number of samples, but for the names in an archive. */
 #ifndef QD_DATA_DATASET_H
 #define QD_DATA_DATASET_H
 
@@ -10,8 +11,8 @@ typedef struct qd_dataset qd_dataset;
 qd_status qd_dataset_check_file(const char *path, qd_error *err);
 
 /* Opens a dataset, and checks that it has an array of a fitting type and shape for every input of `graph`.
- * `batch_size` is the samples in a feed; 0 means the model's fixed batch, else 1. The dataset does not depend on
- * `graph` afterwards. Failures are QD_INVALID_DATA, and do not quote the path. Not thread-safe. */
+ * `batch_size` is the samples in a feed cut from an .npz; 0 means the model's fixed batch, else 1. The dataset does not
+ * depend on `graph` afterwards. Failures are QD_INVALID_DATA, and do not quote the path. Not thread-safe. */
 qd_status qd_dataset_open(const char *path, const qd_graph *graph, size_t batch_size, qd_dataset **dataset,
                           qd_error *err);
 
@@ -28,8 +29,9 @@ size_t qd_dataset_unused_samples(const qd_dataset *dataset);
 
 typedef struct qd_feed {
     const qd_tensor *inputs; /* One for each input of the graph, in its order and of its types. */
-    size_t first_sample;
-    size_t samples;
+    size_t first_sample;     /* In an archive, the feed's own index. */
+    size_t samples;          /* In an archive, the first axis if all inputs agree on it; else 1. */
+    const char *name;        /* Of its file in an archive; else NULL. */
 } qd_feed;
 
 /* Reads a feed, which holds until the next read. Any order works, but a compressed file is quick only forwards. */

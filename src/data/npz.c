@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "archive/archive.h"
 #include "base/numbers.h"
 #include "data/cast.h"
 #include "data/npy.h"
-#include "data/zip.h"
 
 #define SUFFIX ".npy"
 
@@ -17,17 +17,12 @@ typedef struct stored_array {
     qd_zip_cursor *cursor; /* Only while the array is in use: a file may have thousands. */
 } stored_array;
 
-static bool ends_with(const char *text, const char *suffix)
-{
-    return strlen(text) >= strlen(suffix) && strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
-}
-
 static qd_status check_member_name(const char *name, qd_error *err)
 {
-    if (ends_with(name, SUFFIX))
+    if (qd_has_suffix(name, SUFFIX))
         return QD_OK;
-    if (ends_with(name, ".npz"))
-        return qd_fail(err, QD_INVALID_DATA, "an archive of .npz feeds is not supported yet; give one .npz file");
+    if (qd_has_suffix(name, ".npz"))
+        return qd_fail(err, QD_INVALID_DATA, "it is an archive of .npz feeds, where one .npz file is needed");
     return qd_fail(err, QD_INVALID_DATA, "the file is a zip archive but not an .npz: '%s' is not an .npy array", name);
 }
 
@@ -36,7 +31,7 @@ static qd_status open_array(const qd_source *source, stored_array *array, qd_err
 {
     uint8_t start[QD_NPY_MAX_HEADER_BYTES];
     size_t start_bytes = QD_MIN(array->member->bytes, sizeof start);
-    QD_TRY(qd_zip_cursor_create(source->descriptor, array->member, &array->cursor, err));
+    QD_TRY(qd_zip_cursor_create(&source->file, array->member, &array->cursor, err));
     QD_TRY(qd_zip_read(array->cursor, 0, start, start_bytes, err));
 
     qd_npy_header header;
@@ -61,7 +56,7 @@ static qd_status open_npz(qd_source *source, qd_error *err)
 {
     qd_zip_member *members;
     size_t count;
-    QD_TRY(qd_zip_list(source->descriptor, source->file_bytes, &source->arena, &members, &count, err));
+    QD_TRY(qd_zip_list(&source->file, &source->arena, &members, &count, err));
     stored_array *stored = QD_ARENA_NEW(&source->arena, stored_array, count);
     source->arrays = QD_ARENA_NEW(&source->arena, qd_array, count);
     if (!stored || !source->arrays)

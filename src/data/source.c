@@ -1,9 +1,6 @@
 #include "data/source.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/map.h"
 #include "base/memory.h"
@@ -24,16 +21,11 @@ static bool starts_with(const char *head, const char *magic)
 
 static qd_status pick_format(qd_source *source, qd_error *err)
 {
-    struct stat facts;
-    if (fstat(source->descriptor, &facts) != 0 || !S_ISREG(facts.st_mode))
-        return qd_fail(err, QD_INVALID_DATA, "it is not a regular file; give an .npz file");
-    source->file_bytes = (uint64_t)facts.st_size;
-    if (source->file_bytes == 0)
+    if (source->file.bytes == 0)
         return qd_fail(err, QD_INVALID_DATA, "the file is empty");
 
     char head[32] = {0};
-    if (pread(source->descriptor, head, sizeof head - 1, 0) < 0)
-        return qd_fail_errno(err, "cannot read the file");
+    QD_TRY(qd_region_read(&source->file, 0, head, QD_MIN(source->file.bytes, sizeof head - 1), err));
     for (size_t i = 0; i < QD_COUNT(formats); i++) {
         if (starts_with(head, formats[i]->magic)) {
             source->format = formats[i];
@@ -58,12 +50,8 @@ static qd_status check_names(const qd_source *source, qd_map *seen, qd_error *er
     return QD_OK;
 }
 
-static qd_status open_source(qd_source *source, const char *path, qd_error *err)
+static qd_status open_source(qd_source *source, qd_error *err)
 {
-    /* Without O_NONBLOCK, a named pipe would block here instead of being refused. */
-    source->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (source->descriptor < 0)
-        return qd_fail_errno(err, "cannot open the file");
     QD_TRY(pick_format(source, err));
     QD_TRY(source->format->open(source, err));
 
@@ -73,10 +61,16 @@ static qd_status open_source(qd_source *source, const char *path, qd_error *err)
     return status;
 }
 
-qd_status qd_source_open(const char *path, qd_source **source, qd_error *err)
+qd_status qd_source_open(qd_region *file, qd_source **source, qd_error *err)
 {
     qd_source *created = QD_NEW(qd_source);
-    qd_status status = created ? open_source(created, path, err) : qd_fail_memory(err);
+    if (!created) {
+        qd_region_close(file);
+        return qd_fail_memory(err);
+    }
+    created->file = *file;
+    *file = QD_NO_REGION;
+    qd_status status = open_source(created, err);
     if (status != QD_OK) {
         qd_source_destroy(created);
         return status;
@@ -91,8 +85,7 @@ void qd_source_destroy(qd_source *source)
         return;
     if (source->format)
         source->format->close(source);
-    if (source->descriptor >= 0)
-        close(source->descriptor);
+    qd_region_close(&source->file);
     qd_arena_deinit(&source->arena);
     qd_free(source);
 }

@@ -3,6 +3,7 @@
 #ifndef QD_DATA_SOURCE_H
 #define QD_DATA_SOURCE_H
 
+#include "archive/region.h"
 #include "base/arena.h"
 #include "graph/tensor.h"
 
@@ -14,8 +15,7 @@ typedef struct qd_array {
 
 typedef struct qd_source {
     const struct qd_format *format;
-    int descriptor;
-    uint64_t file_bytes;
+    qd_region file;
     qd_arena arena;
 
     /* Set by the format's `open`. */
@@ -37,8 +37,9 @@ typedef struct qd_format {
     void (*close)(qd_source *source);
 } qd_format;
 
-/* Picks the format by the file's contents. A malformed file is QD_INVALID_DATA. Not thread-safe. */
-qd_status qd_source_open(const char *path, qd_source **source, qd_error *err);
+/* Picks the format by the file's contents. A malformed file is QD_INVALID_DATA. Not thread-safe.
+ * It takes over `*file`, even on failure, and leaves QD_NO_REGION there. */
+qd_status qd_source_open(qd_region *file, qd_source **source, qd_error *err);
 void qd_source_destroy(qd_source *source);
 
 /* NULL if there is none. */

@@ -1,6 +1,7 @@
 #include "onnx/elements.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -9,7 +10,8 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "raw_data is used as it lies in the file");
 
 enum {
-    COPY_PIECE_BYTES = 4 << 20
+    COPY_PIECE_BYTES = 4 << 20,
+    MOST_OVERLAP = 64,
 };
 
 qd_status qd_elements_check_type(int32_t code, size_t rank, qd_error *err)
@@ -40,13 +42,18 @@ static qd_status check_bools(ProtobufCBinaryData raw, qd_error *err)
     return QD_OK;
 }
 
+static bool is_aligned(ProtobufCBinaryData raw, qd_dtype dtype)
+{
+    return (uintptr_t)raw.data % qd_dtype_bytes(dtype) == 0;
+}
+
 static qd_status decode_raw(ProtobufCBinaryData raw, qd_buffer *file, qd_tensor *tensor, qd_error *err)
 {
     if (raw.len != qd_tensor_bytes(tensor))
         return fail_size(tensor, qd_tensor_bytes(tensor), raw.len, "bytes", err);
     if (tensor->dtype == QD_BOOL)
         QD_TRY(check_bools(raw, err));
-    if ((uintptr_t)raw.data % qd_dtype_bytes(tensor->dtype) == 0) {
+    if (is_aligned(raw, tensor->dtype)) {
         tensor->data = raw.data;
         tensor->buffer = qd_buffer_retain(file);
         return QD_OK;
@@ -61,6 +68,56 @@ static qd_status decode_raw(ProtobufCBinaryData raw, qd_buffer *file, qd_tensor 
         qd_buffer_evict(file, raw.data + done, bytes);
     }
     return QD_OK;
+}
+
+/* Elements in another file */
+
+/* NULL if it is absent. */
+static const char *external_value(const Onnx__Tensor *message, const char *key)
+{
+    for (size_t i = message->n_external_data; i-- > 0;)
+        if (message->external_data[i]->key && strcmp(message->external_data[i]->key, key) == 0)
+            return message->external_data[i]->value;
+    return NULL;
+}
+
+/* Leaves `*number` as it is if the key is absent. */
+static qd_status read_external_number(const Onnx__Tensor *message, const char *key, size_t *number, qd_error *err)
+{
+    const char *text = external_value(message, key);
+    if (text && (!text[0] || text[strspn(text, "0123456789")]))
+        return qd_fail(err, QD_INVALID_MODEL, "its %s, '%s', is not a number of bytes", key, text);
+    if (text)
+        *number = strtoull(text, NULL, 10);
+    return QD_OK;
+}
+
+/* Unaligned tensors are copied, and bools are read through. Many that overlap could make a small file cost any amount.
+ */
+static qd_status count_work(ProtobufCBinaryData raw, qd_dtype dtype, qd_bundle *bundle, qd_error *err)
+{
+    if (dtype == QD_BOOL || !is_aligned(raw, dtype))
+        bundle->read_bytes += raw.len;
+    if (bundle->read_bytes / MOST_OVERLAP > bundle->bytes)
+        return qd_fail(err, QD_INVALID_MODEL, "too many tensors overlap in the file");
+    return QD_OK;
+}
+
+static qd_status decode_external(const Onnx__Tensor *message, const char *location, qd_bundle *bundle,
+                                 qd_tensor *tensor, qd_error *err)
+{
+    size_t offset = 0;
+    size_t bytes = qd_tensor_bytes(tensor);
+    const qd_mapping *file;
+    QD_TRY(read_external_number(message, "offset", &offset, err));
+    QD_TRY(read_external_number(message, "length", &bytes, err));
+    QD_TRY(qd_bundle_map(bundle, location, &file, err));
+    if (offset > file->bytes || bytes > file->bytes - offset)
+        return qd_fail(err, QD_INVALID_MODEL, "%zu bytes at offset %zu go past the end of the file, which has %zu",
+                       bytes, offset, file->bytes);
+    ProtobufCBinaryData raw = {bytes, file->data + offset};
+    QD_TRY(count_work(raw, tensor->dtype, bundle, err));
+    return decode_raw(raw, file->buffer, tensor, err);
 }
 
 /* Elements in a list of numbers */
@@ -127,12 +184,9 @@ static qd_status decode_list(const Onnx__Tensor *message, qd_tensor *tensor, qd_
     return QD_OK;
 }
 
-qd_status qd_elements_decode(const Onnx__Tensor *message, qd_buffer *file, qd_tensor *tensor, qd_error *err)
+qd_status qd_elements_decode(const Onnx__Tensor *message, qd_bundle *bundle, qd_tensor *tensor, qd_error *err)
 {
     QD_TRY(qd_elements_check_type(message->data_type, message->n_dims, err));
-    if (message->data_location != 0)
-        return qd_fail(err, QD_UNSUPPORTED,
-                       "external data is not supported yet; save the model as one file, with its weights inside");
     if (message->has_segment)
         return qd_fail(err, QD_UNSUPPORTED, "tensors in segments are not supported");
     if (message->has_raw_data && listed_count(message) > 0)
@@ -142,8 +196,15 @@ qd_status qd_elements_decode(const Onnx__Tensor *message, qd_buffer *file, qd_te
     for (size_t axis = 0; axis < message->n_dims; axis++)
         tensor->shape.dims[axis] = message->dims[axis];
     QD_TRY(qd_shape_check(&tensor->shape, QD_INVALID_MODEL, err));
+    if (message->data_location == QD_WIRE_EXTERNAL) {
+        const char *location = external_value(message, "location");
+        if (!location || !location[0])
+            return qd_fail(err, QD_INVALID_MODEL, "its external data has no location");
+        QD_TRY_IN(decode_external(message, location, bundle, tensor, err), err, "external data '%s'", location);
+        return QD_OK;
+    }
     if (message->has_raw_data)
-        return decode_raw(qd_wire_raw_data(message), file, tensor, err);
+        return decode_raw(qd_wire_raw_data(message), bundle->model.buffer, tensor, err);
     return decode_list(message, tensor, err);
 }
 
@@ -165,8 +226,11 @@ Onnx__Tensor qd_elements_encode(const qd_tensor *tensor, const char *name)
 static qd_status load_tensor(qd_buffer *file, qd_arena *messages, qd_tensor *tensor, qd_error *err)
 {
     ProtobufCMessage *message;
-    QD_TRY(qd_wire_unpack(file, &onnx__tensor__descriptor, "tensor", messages, &message, err));
-    return qd_elements_decode((Onnx__Tensor *)message, file, tensor, err);
+    qd_bundle alone = {.model = {file, file->data, file->bytes}};
+    QD_TRY(qd_wire_unpack(&alone.model, &onnx__tensor__descriptor, "tensor", messages, &message, err));
+    if (((Onnx__Tensor *)message)->data_location == QD_WIRE_EXTERNAL)
+        return qd_fail(err, QD_UNSUPPORTED, "only a model may have external data");
+    return qd_elements_decode((Onnx__Tensor *)message, &alone, tensor, err);
 }
 
 qd_status qd_onnx_load_tensor(const char *path, qd_tensor *tensor, qd_error *err)
@@ -190,5 +254,10 @@ qd_status qd_onnx_load_tensor(const char *path, qd_tensor *tensor, qd_error *err
 qd_status qd_onnx_save_tensor(const qd_tensor *tensor, const char *name, const char *path, qd_error *err)
 {
     Onnx__Tensor message = qd_elements_encode(tensor, name);
-    return qd_wire_save(&message.base, path, err);
+    qd_new_file file;
+    QD_TRY(qd_file_begin(&file, path, err));
+    if (qd_wire_append(&message.base, &file, err) == QD_OK)
+        return qd_file_commit(&file, QD_NO_SYNC, err);
+    qd_file_abandon(&file);
+    return qd_error_failure(err);
 }

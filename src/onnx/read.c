@@ -16,7 +16,7 @@ enum {
 };
 
 typedef struct reader {
-    qd_buffer *file;
+    qd_bundle bundle;
     qd_arena messages;
     qd_graph *graph; /* The one that is being read: the model's, or a body. */
     size_t capture_port_count;
@@ -58,7 +58,7 @@ static qd_status read_weight(reader *r, const Onnx__Tensor *message, const char 
     qd_value *value;
     qd_tensor tensor;
     QD_TRY(define(r->graph, name, &value, err));
-    QD_TRY(qd_elements_decode(message, r->file, &tensor, err));
+    QD_TRY(qd_elements_decode(message, &r->bundle, &tensor, err));
     qd_value_set_constant(value, &tensor);
     return QD_OK;
 }
@@ -175,7 +175,7 @@ static qd_status read_attribute(reader *r, const Onnx__Attribute *message, qd_no
     qd_tensor tensor = {0};
     qd_attr attr = plain_attr(r, message);
     if (message->type == QD_WIRE_ATTR_TENSOR && message->t) {
-        QD_TRY(qd_elements_decode(message->t, r->file, &tensor, err));
+        QD_TRY(qd_elements_decode(message->t, &r->bundle, &tensor, err));
         attr = (qd_attr){.kind = QD_ATTR_TENSOR, .count = 1, .tensor = &tensor};
     }
     attr.name = name;
@@ -379,12 +379,12 @@ static qd_status read_opsets(qd_graph *graph, const Onnx__Model *message, qd_err
 static qd_status unpack_model(reader *r, const Onnx__Model **model, qd_error *err)
 {
     ProtobufCMessage *message;
-    qd_status status = qd_wire_unpack(r->file, &onnx__model__descriptor, "model", &r->messages, &message, err);
+    qd_status status = qd_wire_unpack(&r->bundle.model, &onnx__model__descriptor, "model", &r->messages, &message, err);
     *model = (const Onnx__Model *)message;
     if (status == QD_OK && !(*model)->graph)
         status = qd_fail(err, QD_INVALID_MODEL, "the file has no graph: it is truncated, or is not an ONNX model");
 
-    const char *likeness = status == QD_INVALID_MODEL ? qd_sniff_non_model(r->file) : NULL;
+    const char *likeness = status == QD_INVALID_MODEL ? qd_sniff_non_model(&r->bundle.model) : NULL;
     return likeness ? qd_fail(err, status, "the file is not an ONNX model: it looks like %s", likeness) : status;
 }
 
@@ -400,18 +400,25 @@ static qd_status read_model(reader *r, qd_error *err)
     return qd_graph_sort(r->graph, err);
 }
 
-qd_status qd_onnx_load(const char *path, qd_graph **graph, qd_error *err)
+qd_status qd_onnx_read(const qd_onnx_source *source, qd_graph **graph, uint64_t *bytes, qd_error *err)
 {
-    reader r = {0};
-    QD_TRY(qd_buffer_map(path, &r.file, err));
-    r.graph = qd_graph_create();
-    qd_status status = r.graph ? read_model(&r, err) : qd_fail_memory(err);
+    reader r = {.graph = qd_graph_create()};
+    qd_status status = r.graph ? qd_bundle_init(&r.bundle, source, err) : qd_fail_memory(err);
+    if (status == QD_OK)
+        status = read_model(&r, err);
+    if (bytes)
+        *bytes = r.bundle.bytes;
     qd_arena_deinit(&r.messages);
-    qd_buffer_release(r.file);
+    qd_bundle_deinit(&r.bundle);
     if (status != QD_OK) {
         qd_graph_destroy(r.graph);
         return status;
     }
     *graph = r.graph;
     return QD_OK;
+}
+
+qd_status qd_onnx_load(const char *path, qd_graph **graph, qd_error *err)
+{
+    return qd_onnx_read(&(qd_onnx_source){.path = path}, graph, NULL, err);
 }

@@ -29,7 +29,7 @@ typedef enum outcome {
 } outcome;
 
 typedef struct scanner {
-    const qd_buffer *file;
+    const qd_mapping *file;
     const char *noun;
     qd_skeleton *skeleton;
     size_t fields;
@@ -230,7 +230,7 @@ static qd_status copy_message(scanner *scan, span rest, const ProtobufCMessageDe
     return QD_OK;
 }
 
-qd_status qd_scan(const qd_buffer *file, const ProtobufCMessageDescriptor *type, const char *noun,
+qd_status qd_scan(const qd_mapping *file, const ProtobufCMessageDescriptor *type, const char *noun,
                   qd_skeleton *skeleton, qd_error *err)
 {
     if (file->bytes == 0)

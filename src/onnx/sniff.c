@@ -17,18 +17,15 @@ typedef struct signature {
 
 #define CHECKPOINT "a PyTorch checkpoint; export the model with torch.onnx.export"
 #define EXPORT "; convert the model to ONNX"
-#define UNPACK "; unpack it and give the .onnx file"
 
 static const signature signatures[] = {
     {0, "version https://git-lfs", NULL, "a Git LFS pointer; fetch the real file with 'git lfs pull'"},
     {0, "PK\3\4", ".pkl", CHECKPOINT},
     {0, "PK\3\4", ".npy", "an .npz file, which is data and not a model"},
-    {0, "PK\3\4", NULL, "a zip archive" UNPACK},
+    {0, "PK\3\4", NULL, "a zip archive with no .onnx file in it"},
     {0, "\x80\x02\x8a\x0a", NULL, CHECKPOINT},
     {0, "\x80\x04\x95", NULL, "a Python pickle" EXPORT},
     {0, "\x93NUMPY", NULL, "an .npy file, which is data and not a model"},
-    {0, "\x1f\x8b", NULL, "a gzip file" UNPACK},
-    {257, "ustar", NULL, "a tar archive" UNPACK},
     {0, "\x89HDF", NULL, "an HDF5 (Keras) file" EXPORT},
     {0, "GGUF", NULL, "a GGUF file" EXPORT},
     {4, "TFL3", NULL, "a TensorFlow Lite model" EXPORT},
@@ -37,7 +34,7 @@ static const signature signatures[] = {
     {0, "<", NULL, "a web page or XML; check what the download returned"},
 };
 
-static bool matches(const qd_buffer *file, const signature *known)
+static bool matches(const qd_mapping *file, const signature *known)
 {
     size_t magic_bytes = strlen(known->magic);
     if (file->bytes < known->offset + magic_bytes || memcmp(file->data + known->offset, known->magic, magic_bytes) != 0)
@@ -46,7 +43,7 @@ static bool matches(const qd_buffer *file, const signature *known)
 }
 
 /* A model starts with a control character: the tag of its IR version. */
-static bool is_text(const qd_buffer *file)
+static bool is_text(const qd_mapping *file)
 {
     for (size_t i = 0; i < QD_MIN(file->bytes, HEAD_BYTES); i++) {
         uint8_t byte = file->data[i];
@@ -56,7 +53,7 @@ static bool is_text(const qd_buffer *file)
     return file->bytes > 0;
 }
 
-const char *qd_sniff_non_model(const qd_buffer *file)
+const char *qd_sniff_non_model(const qd_mapping *file)
 {
     for (size_t i = 0; i < QD_COUNT(signatures); i++)
         if (matches(file, &signatures[i]))

@@ -2,10 +2,10 @@
 #ifndef QD_ONNX_SNIFF_H
 #define QD_ONNX_SNIFF_H
 
-#include "base/buffer.h"
+#include "archive/region.h"
 
 /* What the file looks like and what to do about it, to follow "it looks like"; NULL if it is nothing familiar.
  * Ask only once the file has failed to load. */
-const char *qd_sniff_non_model(const qd_buffer *file);
+const char *qd_sniff_non_model(const qd_mapping *file);
 
 #endif

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "onnx/scan.h"
 
 static void *allocate(void *arena, size_t bytes)
@@ -24,7 +23,15 @@ static ProtobufCMessage *unpack(const ProtobufCMessageDescriptor *type, const ui
     return protobuf_c_message_unpack(type, &allocator, bytes, data);
 }
 
-qd_status qd_wire_unpack(const qd_buffer *file, const ProtobufCMessageDescriptor *type, const char *noun,
+void *qd_wire_new(qd_arena *arena, const ProtobufCMessageDescriptor *type)
+{
+    void *message = qd_arena_alloc(arena, 1, type->sizeof_message);
+    if (message)
+        protobuf_c_message_init(type, message);
+    return message;
+}
+
+qd_status qd_wire_unpack(const qd_mapping *file, const ProtobufCMessageDescriptor *type, const char *noun,
                          qd_arena *arena, ProtobufCMessage **message, qd_error *err)
 {
     qd_skeleton skeleton = {0};
@@ -32,7 +39,7 @@ qd_status qd_wire_unpack(const qd_buffer *file, const ProtobufCMessageDescriptor
     *message = status == QD_OK ? unpack(type, skeleton.items, skeleton.count, arena) : NULL;
     qd_free(skeleton.items);
     /* The system maps pages all round each one that the scan touched. */
-    qd_buffer_evict(file, file->data, file->bytes);
+    qd_buffer_evict(file->buffer, file->data, file->bytes);
 
     QD_TRY(status);
     QD_TRY(qd_arena_status(arena, err));
@@ -49,26 +56,25 @@ ProtobufCBinaryData qd_wire_raw_data(const Onnx__Tensor *tensor)
 
 typedef struct file_sink {
     ProtobufCBuffer base;
-    qd_new_file file;
+    qd_new_file *file;
 } file_sink;
 
 static void append_to_file(ProtobufCBuffer *sink, size_t bytes, const uint8_t *data)
 {
-    qd_file_append(&((file_sink *)sink)->file, data, bytes);
+    qd_file_append(((file_sink *)sink)->file, data, bytes);
 }
 
-qd_status qd_wire_save(const ProtobufCMessage *message, const char *path, qd_error *err)
+qd_status qd_wire_append(const ProtobufCMessage *message, qd_new_file *file, qd_error *err)
 {
     /* Past this, protobuf-c would write wrong lengths without a word. */
     size_t bytes = protobuf_c_message_get_packed_size(message);
     if (bytes > INT32_MAX)
         return qd_fail(err, QD_UNSUPPORTED,
-                       "%zu bytes do not fit the 2 GiB of an ONNX file, and external data is not supported yet", bytes);
+                       "%zu bytes do not fit the 2 GiB of an ONNX file, so the weights must be external data", bytes);
 
-    file_sink sink = {.base = {append_to_file}};
-    QD_TRY(qd_file_begin(&sink.file, path, err));
+    file_sink sink = {{append_to_file}, file};
     protobuf_c_message_pack_to_buffer(message, &sink.base);
-    return qd_file_commit(&sink.file, QD_NO_SYNC, err);
+    return QD_OK;
 }
 
 qd_opaque qd_wire_take_unknown(const ProtobufCMessage *message, qd_arena *arena)

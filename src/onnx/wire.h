@@ -5,6 +5,8 @@
 #ifndef QD_ONNX_WIRE_H
 #define QD_ONNX_WIRE_H
 
+#include "archive/region.h"
+#include "base/file.h"
 #include "graph/graph.h"
 #include "onnx/onnx.pb-c.h"
 
@@ -20,15 +22,22 @@ enum {
     QD_WIRE_ATTR_STRINGS = 8,
 };
 
+enum {
+    QD_WIRE_EXTERNAL = 1 /* TensorProto.DataLocation. */
+};
+
+/* An empty message; NULL if memory is short. */
+void *qd_wire_new(qd_arena *arena, const ProtobufCMessageDescriptor *type);
+
 /* Unpacks a whole file into `arena`. Messages call the file "the NOUN"; a malformed one is QD_INVALID_MODEL. */
-qd_status qd_wire_unpack(const qd_buffer *file, const ProtobufCMessageDescriptor *type, const char *noun,
+qd_status qd_wire_unpack(const qd_mapping *file, const ProtobufCMessageDescriptor *type, const char *noun,
                          qd_arena *arena, ProtobufCMessage **message, qd_error *err);
 
 /* Where the raw_data of a tensor from qd_wire_unpack lies in its file. The tensor must have one. */
 ProtobufCBinaryData qd_wire_raw_data(const Onnx__Tensor *tensor);
 
-/* Streams a message to a file, which is replaced only once it is complete. */
-qd_status qd_wire_save(const ProtobufCMessage *message, const char *path, qd_error *err);
+/* Streams a message to a file. It fails only if the message is too large for protobuf. */
+qd_status qd_wire_append(const ProtobufCMessage *message, qd_new_file *file, qd_error *err);
 
 /* A message's unknown fields to wire form, and back. Both leave a failure in the arena. */
 qd_opaque qd_wire_take_unknown(const ProtobufCMessage *message, qd_arena *arena);

@@ -1,6 +1,5 @@
-/* From a graph to the messages of a model. They borrow its names and elements, so no weight is copied.
- * Failure to allocate is sticky in the arena, which is asked before the messages are used. */
-#include "onnx/onnx.h"
+/* Failure to allocate is sticky in the arena, which is asked before the messages are used. */
+#include "onnx/write.h"
 
 #include <string.h>
 
@@ -8,14 +7,13 @@
 #include "graph/body.h"
 #include "onnx/elements.h"
 #include "onnx/names.h"
-#include "onnx/wire.h"
 
 enum {
     LEAST_IR_VERSION = 4 /* Before it, every weight had to be listed as an input too. */
 };
 
 typedef struct writer {
-    qd_arena arena;
+    qd_arena *arena;
     qd_names names;
     qd_map domains;
     QD_LIST(Onnx__Opset *) opsets;
@@ -29,37 +27,30 @@ typedef struct scope {
     qd_map node_names;
 } scope;
 
-static void *new_message(writer *w, const ProtobufCMessageDescriptor *type)
-{
-    void *message = qd_arena_alloc(&w->arena, 1, type->sizeof_message);
-    if (message)
-        protobuf_c_message_init(type, message);
-    return message;
-}
-
 /* Adds the key to the set; true if it was not there. */
 static bool is_first(writer *w, qd_map *set, const char *key)
 {
     if (qd_map_get(set, key))
         return false;
-    w->arena.failed |= !qd_map_put(set, key, w);
+    w->arena->failed |= !qd_map_put(set, key, w);
     return true;
 }
 
 static void import_domain(writer *w, const char *domain, int64_t version)
 {
-    Onnx__Opset *message = domain && is_first(w, &w->domains, domain) ? new_message(w, &onnx__opset__descriptor) : NULL;
+    Onnx__Opset *message =
+        domain && is_first(w, &w->domains, domain) ? qd_wire_new(w->arena, &onnx__opset__descriptor) : NULL;
     if (!message)
         return;
     message->domain = (char *)domain;
     message->has_version = true;
     message->version = version;
-    w->arena.failed |= !qd_list_push(&w->opsets, message);
+    w->arena->failed |= !qd_list_push(&w->opsets, message);
 }
 
 static Onnx__Tensor *write_tensor(writer *w, const qd_tensor *tensor, const char *name)
 {
-    Onnx__Tensor *message = new_message(w, &onnx__tensor__descriptor);
+    Onnx__Tensor *message = qd_wire_new(w->arena, &onnx__tensor__descriptor);
     if (message)
         *message = qd_elements_encode(tensor, name);
     return message;
@@ -69,7 +60,7 @@ static Onnx__Tensor *write_tensor(writer *w, const qd_tensor *tensor, const char
 
 static Onnx__Dimension *write_dimension(writer *w, int64_t size, const char *name)
 {
-    Onnx__Dimension *message = new_message(w, &onnx__dimension__descriptor);
+    Onnx__Dimension *message = qd_wire_new(w->arena, &onnx__dimension__descriptor);
     if (!message)
         return NULL;
     message->has_dim_value = size >= 0;
@@ -80,11 +71,11 @@ static Onnx__Dimension *write_dimension(writer *w, int64_t size, const char *nam
 
 static Onnx__Shape *write_shape(writer *w, const qd_port *port)
 {
-    Onnx__Shape *message = new_message(w, &onnx__shape__descriptor);
+    Onnx__Shape *message = qd_wire_new(w->arena, &onnx__shape__descriptor);
     if (!message)
         return NULL;
     message->n_dim = (size_t)port->shape.rank;
-    message->dim = QD_ARENA_NEW(&w->arena, Onnx__Dimension *, message->n_dim);
+    message->dim = QD_ARENA_NEW(w->arena, Onnx__Dimension *, message->n_dim);
     for (size_t axis = 0; message->dim && axis < message->n_dim; axis++)
         message->dim[axis] = write_dimension(w, port->shape.dims[axis], port->dim_names[axis]);
     return message;
@@ -92,8 +83,8 @@ static Onnx__Shape *write_shape(writer *w, const qd_port *port)
 
 static Onnx__Type *write_type(writer *w, const qd_port *port)
 {
-    Onnx__Type *type = new_message(w, &onnx__type__descriptor);
-    Onnx__TensorType *tensor_type = new_message(w, &onnx__tensor_type__descriptor);
+    Onnx__Type *type = qd_wire_new(w->arena, &onnx__type__descriptor);
+    Onnx__TensorType *tensor_type = qd_wire_new(w->arena, &onnx__tensor_type__descriptor);
     if (!type || !tensor_type)
         return NULL;
     tensor_type->has_elem_type = true;
@@ -105,18 +96,18 @@ static Onnx__Type *write_type(writer *w, const qd_port *port)
 
 static Onnx__Port *write_port(writer *w, const qd_port *port, const char *name)
 {
-    Onnx__Port *message = new_message(w, &onnx__port__descriptor);
+    Onnx__Port *message = qd_wire_new(w->arena, &onnx__port__descriptor);
     if (!message)
         return NULL;
     message->name = (char *)name;
     message->type = port->dtype == QD_UNTYPED ? NULL : write_type(w, port);
-    qd_wire_give_unknown(&message->base, port->opaque, &w->arena);
+    qd_wire_give_unknown(&message->base, port->opaque, w->arena);
     return message;
 }
 
 static Onnx__Port **write_ports(writer *w, const scope *in, const qd_port *ports, size_t count)
 {
-    Onnx__Port **messages = QD_ARENA_NEW(&w->arena, Onnx__Port *, count);
+    Onnx__Port **messages = QD_ARENA_NEW(w->arena, Onnx__Port *, count);
     for (size_t i = 0; messages && i < count; i++)
         messages[i] = write_port(w, &ports[i], in->names[ports[i].value->id]);
     return messages;
@@ -164,13 +155,13 @@ static void write_payload(writer *w, const qd_attr *attr, Onnx__Attribute *messa
     case QD_ATTR_STRINGS:
         message->type = QD_WIRE_ATTR_STRINGS;
         message->n_strings = attr->count;
-        message->strings = QD_ARENA_NEW(&w->arena, ProtobufCBinaryData, attr->count);
+        message->strings = QD_ARENA_NEW(w->arena, ProtobufCBinaryData, attr->count);
         for (size_t i = 0; message->strings && i < attr->count; i++)
             message->strings[i] = borrow_text(attr->strings[i]);
         break;
     case QD_ATTR_GRAPH:
         message->type = QD_WIRE_ATTR_GRAPH;
-        message->g = new_message(w, &onnx__graph__descriptor);
+        message->g = qd_wire_new(w->arena, &onnx__graph__descriptor);
         break;
     case QD_ATTR_OTHER:
         break; /* check_writable has refused it. */
@@ -182,7 +173,7 @@ static void write_graph(writer *w, const qd_graph *graph, Onnx__Graph *message, 
 
 static Onnx__Attribute *write_attribute(writer *w, const qd_attr *attr, char *const *captures, size_t capture_count)
 {
-    Onnx__Attribute *message = new_message(w, &onnx__attribute__descriptor);
+    Onnx__Attribute *message = qd_wire_new(w->arena, &onnx__attribute__descriptor);
     if (!message)
         return NULL;
     message->name = (char *)attr->name;
@@ -199,7 +190,7 @@ static void write_attributes(writer *w, const qd_node *node, Onnx__Node *message
     size_t count = 0;
     for (const qd_attr *attr = node->attrs; attr; attr = attr->next)
         count++;
-    message->attribute = QD_ARENA_NEW(&w->arena, Onnx__Attribute *, count);
+    message->attribute = QD_ARENA_NEW(w->arena, Onnx__Attribute *, count);
     for (const qd_attr *attr = node->attrs; message->attribute && attr; attr = attr->next)
         message->attribute[message->n_attribute++] =
             write_attribute(w, attr, message->input + message->n_input, node->capture_count);
@@ -207,7 +198,7 @@ static void write_attributes(writer *w, const qd_node *node, Onnx__Node *message
 
 static char **write_names(writer *w, const scope *in, qd_value *const *values, size_t count)
 {
-    char **names = QD_ARENA_NEW(&w->arena, char *, count);
+    char **names = QD_ARENA_NEW(w->arena, char *, count);
     for (size_t slot = 0; names && slot < count; slot++)
         names[slot] = (char *)(values[slot] ? in->names[values[slot]->id] : "");
     return names;
@@ -215,13 +206,13 @@ static char **write_names(writer *w, const scope *in, qd_value *const *values, s
 
 static Onnx__Node *write_node(writer *w, scope *in, const qd_node *node)
 {
-    Onnx__Node *message = new_message(w, &onnx__node__descriptor);
+    Onnx__Node *message = qd_wire_new(w->arena, &onnx__node__descriptor);
     if (!message)
         return NULL;
     const char *colon = strrchr(node->op, ':');
     message->op_type = (char *)(colon ? colon + 1 : node->op);
     if (colon) {
-        message->domain = qd_arena_copy(&w->arena, node->op, (size_t)(colon - node->op));
+        message->domain = qd_arena_copy(w->arena, node->op, (size_t)(colon - node->op));
         import_domain(w, message->domain, 1);
     }
     /* ONNX Runtime refuses a model in which two nodes share a name. */
@@ -233,7 +224,7 @@ static Onnx__Node *write_node(writer *w, scope *in, const qd_node *node)
     message->output = write_names(w, in, node->outputs, node->output_count);
     if (message->input)
         write_attributes(w, node, message);
-    qd_wire_give_unknown(&message->base, node->opaque, &w->arena);
+    qd_wire_give_unknown(&message->base, node->opaque, w->arena);
     return message;
 }
 
@@ -245,7 +236,7 @@ static void write_nodes(writer *w, scope *in)
     for (const qd_node *node = in->graph->first; node; node = node->next)
         room++;
     Onnx__Graph *message = in->message;
-    message->node = QD_ARENA_NEW(&w->arena, Onnx__Node *, room);
+    message->node = QD_ARENA_NEW(w->arena, Onnx__Node *, room);
     for (const qd_node *node = in->graph->first; message->node && node; node = node->next)
         message->node[message->n_node++] = write_node(w, in, node);
 }
@@ -253,8 +244,8 @@ static void write_nodes(writer *w, scope *in)
 /* Makes the port a new tensor: an Identity of what it was. */
 static void copy_output(writer *w, Onnx__Graph *body, Onnx__Port *port)
 {
-    Onnx__Node *identity = new_message(w, &onnx__node__descriptor);
-    char **ends = QD_ARENA_NEW(&w->arena, char *, 2);
+    Onnx__Node *identity = qd_wire_new(w->arena, &onnx__node__descriptor);
+    char **ends = QD_ARENA_NEW(w->arena, char *, 2);
     if (!identity || !ends)
         return;
     ends[0] = port->name;
@@ -269,8 +260,8 @@ static void copy_output(writer *w, Onnx__Graph *body, Onnx__Port *port)
 /* Runtimes want each output of a body to come from a node of that body, and to be listed once. */
 static void produce_outputs(writer *w, const scope *in)
 {
-    bool *is_listed = QD_ARENA_NEW(&w->arena, bool, in->graph->values.count);
-    for (size_t i = 0; !w->arena.failed && i < in->graph->outputs.count; i++) {
+    bool *is_listed = QD_ARENA_NEW(w->arena, bool, in->graph->values.count);
+    for (size_t i = 0; !w->arena->failed && i < in->graph->outputs.count; i++) {
         const qd_value *value = in->graph->outputs.items[i].value;
         if (!value->producer || is_listed[value->id])
             copy_output(w, in->message, in->message->output[i]);
@@ -294,51 +285,54 @@ static void write_graph(writer *w, const qd_graph *graph, Onnx__Graph *message, 
     write_nodes(w, &in);
     if (message != w->names.top)
         produce_outputs(w, &in);
-    qd_wire_give_unknown(&message->base, graph->opaque, &w->arena);
+    qd_wire_give_unknown(&message->base, graph->opaque, w->arena);
     qd_map_deinit(&in.node_names);
 }
 
 /* Which graph stores a weight is known only once all of them have been written. */
-static void write_weights(writer *w)
+static void write_weights(writer *w, qd_written_model *model)
 {
-    for (size_t i = 0; i < w->names.constants.count; i++)
+    model->weight_count = w->names.constants.count;
+    model->weights = QD_ARENA_NEW(w->arena, qd_written_weight, model->weight_count);
+    for (size_t i = 0; !w->arena->failed && i < w->names.constants.count; i++)
         w->names.constants.items[i]->home->n_initializer++;
-    for (size_t i = 0; !w->arena.failed && i < w->names.constants.count; i++) {
+    for (size_t i = 0; !w->arena->failed && i < w->names.constants.count; i++) {
         const qd_stored_constant *weight = w->names.constants.items[i];
         Onnx__Graph *home = weight->home;
         if (!home->initializer) {
-            home->initializer = QD_ARENA_NEW(&w->arena, Onnx__Tensor *, home->n_initializer);
+            home->initializer = QD_ARENA_NEW(w->arena, Onnx__Tensor *, home->n_initializer);
             home->n_initializer = 0;
         }
+        model->weights[i] = (qd_written_weight){write_tensor(w, weight->tensor, weight->name), weight->tensor};
         if (home->initializer)
-            home->initializer[home->n_initializer++] = write_tensor(w, weight->tensor, weight->name);
+            home->initializer[home->n_initializer++] = model->weights[i].message;
     }
 }
 
 /* The model */
 
-static qd_status write_model(writer *w, const qd_graph *graph, const char *path, qd_error *err)
+static void write_model(writer *w, const qd_graph *graph, qd_written_model *model)
 {
+    Onnx__Model *message = qd_wire_new(w->arena, &onnx__model__descriptor);
+    Onnx__Graph *top = qd_wire_new(w->arena, &onnx__graph__descriptor);
+    if (!message || !top)
+        return;
     import_domain(w, "", graph->opset);
     for (size_t i = 0; i < graph->other_opsets.count; i++)
         import_domain(w, graph->other_opsets.items[i].domain, graph->other_opsets.items[i].version);
-    Onnx__Graph graph_message = ONNX__GRAPH__INIT;
-    w->names = (qd_names){.arena = &w->arena, .top = &graph_message};
-    write_graph(w, graph, &graph_message, NULL, 0);
-    QD_TRY(qd_arena_status(&w->arena, err));
-    write_weights(w);
+    w->names = (qd_names){.arena = w->arena, .top = top};
+    write_graph(w, graph, top, NULL, 0);
+    write_weights(w, model);
 
-    Onnx__Model message = ONNX__MODEL__INIT;
-    message.has_ir_version = true;
-    message.ir_version = QD_MAX(graph->ir_version, LEAST_IR_VERSION);
-    message.producer_name = (char *)"quantd";
-    message.producer_version = (char *)QD_VERSION;
-    message.graph = &graph_message;
-    message.n_opset_import = w->opsets.count;
-    message.opset_import = w->opsets.items;
-    qd_wire_give_unknown(&message.base, graph->model_opaque, &w->arena);
-    QD_TRY(qd_arena_status(&w->arena, err));
-    return qd_wire_save(&message.base, path, err);
+    message->has_ir_version = true;
+    message->ir_version = QD_MAX(graph->ir_version, LEAST_IR_VERSION);
+    message->producer_name = (char *)"quantd";
+    message->producer_version = (char *)QD_VERSION;
+    message->graph = top;
+    message->n_opset_import = w->opsets.count;
+    message->opset_import = qd_arena_copy(w->arena, w->opsets.items, w->opsets.count * sizeof(Onnx__Opset *));
+    qd_wire_give_unknown(&message->base, graph->model_opaque, w->arena);
+    model->message = message;
 }
 
 static qd_status check_writable(qd_graph *graph, void *context, qd_error *err)
@@ -352,15 +346,15 @@ static qd_status check_writable(qd_graph *graph, void *context, qd_error *err)
     return QD_OK;
 }
 
-qd_status qd_onnx_save(const qd_graph *graph, const char *path, qd_error *err)
+qd_status qd_write_model(const qd_graph *graph, qd_written_model *model, qd_error *err)
 {
+    *model = (qd_written_model){0};
     QD_TRY(qd_graph_status(graph, err));
     QD_TRY(qd_graph_walk((qd_graph *)graph, check_writable, NULL, err));
-    writer w = {0};
-    qd_status status = write_model(&w, graph, path, err);
+    writer w = {.arena = &model->arena};
+    write_model(&w, graph, model);
     qd_free(w.opsets.items);
     qd_map_deinit(&w.domains);
     qd_names_deinit(&w.names);
-    qd_arena_deinit(&w.arena);
-    return status;
+    return qd_arena_status(&model->arena, err);
 }

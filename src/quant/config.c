@@ -23,6 +23,7 @@ static const choice precision = {
           "mx6", "mx9", "mxint8", "mxfp8", "mxfp6", "mxfp4", "nvfp4", "bfp"),
 };
 static const choice calibrator = {"calibrator", WORDS("auto", "minmax", "percentile", "mse"), WORDS("entropy")};
+static const choice external_data = {"external_data", WORDS("auto", "always", "never"), NULL};
 
 /* Keys whose values make no difference yet. */
 static const choice other_choices[] = {
@@ -32,11 +33,10 @@ static const choice other_choices[] = {
     {"device", WORDS("auto", "cpu"), WORDS("cuda")},
 };
 
-static const char *const *const built_keys =
-    WORDS("precision", "calibrator", "format", "target", "rest", "device", "layers", "batch_size", "name", "tags");
-static const char *const *const planned_keys =
-    WORDS("activations", "budget", "optimize", "group_size", "bfp", "plan", "preprocess", "external_data",
-          "time_limit_s", "output_uri", "callback_url");
+static const char *const *const built_keys = WORDS("precision", "calibrator", "format", "target", "rest", "device",
+                                                   "layers", "batch_size", "external_data", "name", "tags");
+static const char *const *const planned_keys = WORDS("activations", "budget", "optimize", "group_size", "bfp", "plan",
+                                                     "preprocess", "time_limit_s", "output_uri", "callback_url");
 
 static int index_in(const char *const *words, const char *word)
 {
@@ -178,6 +178,8 @@ static qd_status read_all(qd_config *config, qd_error *err)
     config->precision = (qd_precision)index;
     QD_TRY(read_choice(config->filled, &calibrator, &index, err));
     config->calibrator = (qd_calibrator)index;
+    QD_TRY(read_choice(config->filled, &external_data, &index, err));
+    config->external_data = (qd_external_data)index;
     for (size_t i = 0; i < QD_COUNT(other_choices); i++)
         QD_TRY(read_choice(config->filled, &other_choices[i], &index, err));
     QD_TRY(read_rules(config, err));

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "onnx/onnx.h"
 
 typedef enum qd_precision {
     QD_PRECISION_AUTO,
@@ -33,6 +34,7 @@ typedef struct qd_config {
     json_t *filled; /* The whole config, defaults included. It owns the rules' strings. */
     qd_precision precision;
     qd_calibrator calibrator;
+    qd_external_data external_data;
     size_t batch_size; /* 0 for the dataset's default. */
     QD_LIST(qd_layer_rule) rules;
 } qd_config;

@@ -21,6 +21,8 @@ typedef struct job {
     const qd_job_spec *spec;
     qd_workshop shop;
     qd_config config;
+    qd_onnx_source source;
+    uint64_t source_bytes;
     qd_graph *graph;
     qd_dataset *calibration;
     qd_dataset *validation;
@@ -29,14 +31,15 @@ typedef struct job {
     qd_samples judging;
     bool is_held_out;
     qd_placement placement;
-    qd_new_file result; /* It gets its name only once it has been verified. */
+    char result_data_path[PATH_MAX];
+    qd_onnx_draft result; /* It gets its name only once it has been verified. */
     qd_verdict verdict;
 } job;
 
 static void deinit(job *self)
 {
     qd_free(self->verdict.outputs);
-    qd_file_abandon(&self->result);
+    qd_onnx_draft_deinit(&self->result);
     qd_placement_deinit(&self->placement);
     qd_plan_deinit(&self->plan);
     qd_dataset_destroy(self->validation);
@@ -58,11 +61,22 @@ static qd_status open_dataset(job *self, const qd_job_file *file, const char *ro
     return QD_OK;
 }
 
+static qd_status load_model(job *self, qd_error *err)
+{
+    const qd_job_spec *spec = self->spec;
+    self->source = (qd_onnx_source){spec->model.path, spec->data_is_beside, .outputs = {spec->output_path}};
+    if (spec->output_path && self->config.external_data != QD_EXTERNAL_DATA_NEVER) {
+        QD_TRY(qd_path_format(self->result_data_path, err, "%s" QD_DATA_SUFFIX, spec->output_path));
+        self->source.outputs[1] = self->result_data_path;
+    }
+    return qd_onnx_read(&self->source, &self->graph, &self->source_bytes, err);
+}
+
 static qd_status load(job *self, qd_error *err)
 {
     const qd_job_spec *spec = self->spec;
     QD_TRY(qd_config_init(&self->config, spec->config, err));
-    QD_TRY(qd_onnx_load(spec->model.path, &self->graph, err));
+    QD_TRY(load_model(self, err));
     QD_TRY(qd_name_nodes(self->graph, err));
     QD_TRY(qd_engine_check(self->graph, err));
     QD_TRY(qd_rules_check(&self->config, self->graph, err));
@@ -128,8 +142,8 @@ static qd_status emit(job *self, qd_error *err)
     if (self->judging.count > 0)
         QD_TRY(qd_measure_layers(&self->shop, self->graph, &self->judging, &self->placement, &self->plan, err));
     QD_TRY(qd_emit(self->shop.threads, self->graph, &self->plan, &self->placement, err));
-    QD_TRY(qd_file_begin(&self->result, self->spec->output_path, err));
-    return qd_onnx_save(self->graph, self->result.temporary, err);
+    const qd_onnx_target target = {self->spec->output_path, self->config.external_data, self->spec->data_is_beside};
+    return qd_onnx_draft_write(&self->result, self->graph, &target, err);
 }
 
 static qd_status run(job *self, json_t **report, qd_error *err)
@@ -145,10 +159,20 @@ static qd_status run(job *self, json_t **report, qd_error *err)
     QD_TRY(analyse(self, err));
     QD_TRY(emit(self, err));
     qd_begin_stage(shop, "verify", 1);
-    QD_TRY(qd_verify(shop, self->spec->model.path, self->result.temporary, &self->judging, &self->verdict, err));
-    QD_TRY(qd_file_commit(&self->result, QD_NO_SYNC, err));
+    const qd_onnx_source result = qd_onnx_draft_source(&self->result);
+    QD_TRY(qd_verify(shop, &self->source, &result, &self->judging, &self->verdict, err));
+    QD_TRY(qd_onnx_draft_commit(&self->result, err));
 
-    qd_findings findings = {self->spec, &self->config, self->graph, &self->plan, &self->verdict, self->is_held_out};
+    qd_findings findings = {
+        .spec = self->spec,
+        .config = &self->config,
+        .graph = self->graph,
+        .plan = &self->plan,
+        .verdict = &self->verdict,
+        .is_held_out = self->is_held_out,
+        .source_bytes = self->source_bytes,
+        .result_bytes = self->result.bytes,
+    };
     return qd_report_write(shop, &findings, report, err);
 }
 

@@ -3,6 +3,7 @@
 #define QD_QUANT_JOB_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 #include "base/threads.h"
@@ -21,6 +22,9 @@ typedef struct qd_job_spec {
     qd_job_file calibration;
     qd_job_file validation;
     json_t *config; /* An object, or NULL for the defaults. Not changed. */
+    /* Whether the paths are the user's own, so that external data is read and written beside them. If not, a model
+     * with external data is an archive, and so is such a result (onnx/onnx.h). */
+    bool data_is_beside;
 
     /* Only for qd_job_run. */
     const char *output_path;

@@ -1,7 +1,6 @@
 #include "quant/report.h"
 
 #include <math.h>
-#include <sys/stat.h>
 
 #include "base/cpu.h"
 #include "base/json.h"
@@ -133,21 +132,8 @@ static void warn_of_verdict(qd_workshop *shop, const qd_findings *findings)
                 verdict->source_ms);
 }
 
-static qd_status measure_file(const char *path, json_int_t *bytes, qd_error *err)
-{
-    struct stat facts;
-    if (stat(path, &facts) != 0)
-        return qd_fail_errno(err, "cannot read %s", path);
-    *bytes = facts.st_size;
-    return QD_OK;
-}
-
 qd_status qd_report_write(qd_workshop *shop, const qd_findings *findings, json_t **report, qd_error *err)
 {
-    json_int_t source_bytes = 0;
-    json_int_t result_bytes = 0;
-    QD_TRY(measure_file(findings->spec->model.path, &source_bytes, err));
-    QD_TRY(measure_file(findings->spec->output_path, &result_bytes, err));
     warn_of_verdict(shop, findings);
     if (shop->lost_warning)
         return qd_fail_memory(err);
@@ -156,7 +142,9 @@ qd_status qd_report_write(qd_workshop *shop, const qd_findings *findings, json_t
     json_t *all = json_pack("{si ss}", "version", REPORT_VERSION, "quantd_version", QD_VERSION);
     all = with_member(all, "inputs", describe_inputs(findings->spec));
     all = with_member(all, "config", json_incref(findings->config->filled));
-    all = with_member(all, "size", json_pack("{sI sI}", "source_bytes", source_bytes, "result_bytes", result_bytes));
+    all = with_member(all, "size",
+                      json_pack("{sI sI}", "source_bytes", (json_int_t)findings->source_bytes, "result_bytes",
+                                (json_int_t)findings->result_bytes));
     all = with_member(all, "latency_ms",
                       json_pack("{so so}", "source", qd_json_number(verdict->source_ms), "result",
                                 qd_json_number(verdict->result_ms)));

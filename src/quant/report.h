@@ -11,7 +11,9 @@ typedef struct qd_findings {
     const qd_graph *graph;
     const qd_plan *plan;
     const qd_verdict *verdict;
-    bool is_held_out; /* The verdict's samples did not shape the result. */
+    bool is_held_out;      /* The verdict's samples did not shape the result. */
+    uint64_t source_bytes; /* With external data, as is the result's. */
+    uint64_t result_bytes;
 } qd_findings;
 
 /* Adds the warnings that the findings call for to those of the workshop, and writes them all up. */

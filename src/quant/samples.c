@@ -1,6 +1,7 @@
 #include "quant/samples.h"
 
 #include "base/numbers.h"
+#include "data/describe.h"
 
 enum {
     HELD_OUT_PERIOD = 8,
@@ -45,6 +46,16 @@ qd_status qd_samples_read(const qd_samples *samples, size_t index, qd_feed *feed
     return QD_OK;
 }
 
+static qd_description describe_feed(const qd_samples *samples, const qd_feed *feed)
+{
+    qd_description description = {0};
+    if (feed->name)
+        qd_description_append(&description, "%s feed '%s'", samples->role, feed->name);
+    else
+        qd_description_append(&description, "%s sample %zu", samples->role, feed->first_sample);
+    return description;
+}
+
 qd_status qd_samples_visit(qd_workshop *shop, const qd_samples *samples, const qd_graph *graph, qd_feed_visitor *visit,
                            void *context, qd_error *err)
 {
@@ -55,11 +66,11 @@ qd_status qd_samples_visit(qd_workshop *shop, const qd_samples *samples, const q
         for (size_t i = 0; i < graph->inputs.count && named < MOST_NAMED_SAMPLES; i++) {
             if (qd_tensor_is_finite(&feed.inputs[i]))
                 continue;
-            qd_warn(shop, "%s sample %zu has NaN or Inf in '%s'; ranges and errors leave such values out",
-                    samples->role, feed.first_sample, graph->inputs.items[i].value->name);
+            qd_warn(shop, "%s has NaN or Inf in '%s'; ranges and errors leave such values out",
+                    describe_feed(samples, &feed).text, graph->inputs.items[i].value->name);
             named++;
         }
-        QD_TRY_IN(visit(context, &feed, err), err, "%s sample %zu", samples->role, feed.first_sample);
+        QD_TRY_IN(visit(context, &feed, err), err, "%s", describe_feed(samples, &feed).text);
         qd_stage_progress(shop, index + 1, samples->count);
     }
     return QD_OK;

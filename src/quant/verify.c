@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "engine/timing.h"
-#include "onnx/onnx.h"
 
 enum {
     TIMING_ROUNDS = 2
@@ -29,19 +28,19 @@ static qd_status enter(contestant *entrant, const qd_graph *graph, qd_threads *t
     return qd_session_create(entrant->program, threads, &entrant->session, err);
 }
 
-static qd_status enter_result(comparison *both, const char *path, qd_threads *threads, qd_error *err)
+static qd_status enter_result(comparison *both, const qd_onnx_source *file, qd_threads *threads, qd_error *err)
 {
     qd_graph *graph;
-    QD_TRY(qd_onnx_load(path, &graph, err));
+    QD_TRY(qd_onnx_read(file, &graph, NULL, err));
     qd_status status = enter(&both->result, graph, threads, err);
     qd_graph_destroy(graph);
     return status;
 }
 
-static qd_status enter_source(comparison *both, const char *path, qd_threads *threads, qd_error *err)
+static qd_status enter_source(comparison *both, const qd_onnx_source *file, qd_threads *threads, qd_error *err)
 {
     qd_graph *graph;
-    QD_TRY(qd_onnx_load(path, &graph, err));
+    QD_TRY(qd_onnx_read(file, &graph, NULL, err));
     qd_fidelity *outputs = QD_NEW_ARRAY(qd_fidelity, graph->outputs.count);
     both->verdict->outputs = outputs;
     for (size_t i = 0; outputs && i < graph->outputs.count; i++)
@@ -94,24 +93,24 @@ static qd_status race(const comparison *both, const qd_samples *samples, qd_erro
     return QD_OK;
 }
 
-static qd_status compare(qd_workshop *shop, comparison *both, const char *source_path, const qd_samples *samples,
+static qd_status compare(qd_workshop *shop, comparison *both, const qd_onnx_source *source, const qd_samples *samples,
                          qd_error *err)
 {
-    QD_TRY(enter_source(both, source_path, shop->threads, err));
+    QD_TRY(enter_source(both, source, shop->threads, err));
     QD_TRY(qd_samples_visit(shop, samples, qd_program_graph(both->source.program), compare_on, both, err));
     return race(both, samples, err);
 }
 
-qd_status qd_verify(qd_workshop *shop, const char *source_path, const char *result_path, const qd_samples *samples,
-                    qd_verdict *verdict, qd_error *err)
+qd_status qd_verify(qd_workshop *shop, const qd_onnx_source *source, const qd_onnx_source *result,
+                    const qd_samples *samples, qd_verdict *verdict, qd_error *err)
 {
     *verdict = (qd_verdict){.source_ms = NAN, .result_ms = NAN};
     comparison both = {.verdict = verdict};
-    qd_status status = enter_result(&both, result_path, shop->threads, err);
+    qd_status status = enter_result(&both, result, shop->threads, err);
     if (status != QD_OK)
         qd_error_prefix(err, "the result");
     else if (samples->count > 0)
-        status = compare(shop, &both, source_path, samples, err);
+        status = compare(shop, &both, source, samples, err);
     qd_session_destroy(both.source.session);
     qd_session_destroy(both.result.session);
     qd_program_destroy(both.source.program);

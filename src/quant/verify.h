@@ -2,6 +2,7 @@
 #ifndef QD_QUANT_VERIFY_H
 #define QD_QUANT_VERIFY_H
 
+#include "onnx/onnx.h"
 #include "quant/fidelity.h"
 #include "quant/samples.h"
 
@@ -13,7 +14,7 @@ typedef struct qd_verdict {
 } qd_verdict;
 
 /* With no samples, it only checks that the result loads and compiles. */
-qd_status qd_verify(qd_workshop *shop, const char *source_path, const char *result_path, const qd_samples *samples,
-                    qd_verdict *verdict, qd_error *err);
+qd_status qd_verify(qd_workshop *shop, const qd_onnx_source *source, const qd_onnx_source *result,
+                    const qd_samples *samples, qd_verdict *verdict, qd_error *err);
 
 #endif

@@ -107,7 +107,7 @@ def zip_of(name):
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         (zip_of("archive/data.pkl"), "PyTorch checkpoint"),
         (zip_of("x.npy"), ".npz"),
-        (zip_of("model.onnx"), "zip archive"),
+        (zip_of("model.pb"), "zip archive"),
         (gzip.compress(b"data", mtime=0), "gzip"),
         (bytes(100), "not an ONNX model"),
         (b"\xff" * 100, "not an ONNX model"),
@@ -164,12 +164,12 @@ INVALID = {
     "tensor 'nowhere' is not an input": node("Relu", ["nowhere"], ["z"]),
     "contain ':'": node("quantd:Relu", ["x"], ["z"]),
     "cycle": cycle,
+    "its external data has no location": weight(data_type=FLOAT, data_location=TensorProto.EXTERNAL),
     "attribute 'a': its name is empty or repeated": repeated_attribute,
     "input 'z': it has no tensor type": model_input(onnx.ValueInfoProto(name="z")),
 }
 UNSUPPORTED = {
     "weight 'w': its element type, complex64": weight(data_type=TensorProto.COMPLEX64, float_data=[1, 2]),
-    "weight 'w': external data": weight(data_type=FLOAT, data_location=TensorProto.EXTERNAL),
     "9 dimensions": weight(data_type=FLOAT, dims=[1] * 9, float_data=[1]),
     "weight 'thin': sparse": sparse_weight,
     "input 'z': its element type, string": model_input(helper.make_tensor_value_info("z", TensorProto.STRING, [1])),

@@ -207,7 +207,7 @@ static void deep_nesting_is_refused(void **state)
     qd_free(bytes);
 }
 
-static void a_model_past_two_gibibytes_is_not_written(void **state)
+static void a_model_past_two_gibibytes_is_not_written_as_one_file(void **state)
 {
     (void)state;
     qd_graph *graph = graph_with_input(13);
@@ -216,7 +216,10 @@ static void a_model_past_two_gibibytes_is_not_written(void **state)
     qd_value *huge = qd_build_tensor(&b, "huge", &(qd_tensor){QD_U8, QD_SHAPE(INT64_C(1) << 31), folder, NULL});
     qd_graph_add_output(graph, &(qd_port){.value = huge, .dtype = QD_U8});
     unlink(second_path);
-    assert_int_equal(qd_onnx_save(graph, second_path, &err), QD_UNSUPPORTED);
+    qd_onnx_draft draft = {0};
+    const qd_onnx_target target = {second_path, .external_data = QD_EXTERNAL_DATA_NEVER};
+    assert_int_equal(qd_onnx_draft_write(&draft, graph, &target, &err), QD_UNSUPPORTED);
+    qd_onnx_draft_deinit(&draft);
     assert_int_not_equal(access(second_path, F_OK), 0);
     qd_graph_destroy(graph);
 }
@@ -289,7 +292,7 @@ int main(void)
         cmocka_unit_test(every_truncation_is_named),
         cmocka_unit_test(mutated_files_are_refused_or_usable),
         cmocka_unit_test(deep_nesting_is_refused),
-        cmocka_unit_test(a_model_past_two_gibibytes_is_not_written),
+        cmocka_unit_test(a_model_past_two_gibibytes_is_not_written_as_one_file),
         cmocka_unit_test(softmax_on_a_known_last_axis_is_not_wrapped),
         cmocka_unit_test(upgrading_survives_malformed_nodes),
     };

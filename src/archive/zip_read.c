@@ -1,8 +1,6 @@
-/* The contents of a zip file's members. They are read, not mapped, so that a large file never counts as resident. */
-#include "data/zip.h"
+/* The contents of a zip file's members. */
+#include "archive/zip.h"
 
-#include <errno.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include "base/numbers.h"
@@ -14,7 +12,7 @@ enum {
 };
 
 struct qd_zip_cursor {
-    int descriptor;
+    const qd_region *file;
     const qd_zip_member *member;
     uint64_t data_offset;
     uint64_t summed_bytes; /* How far into the contents `crc` reaches. */
@@ -28,53 +26,39 @@ struct qd_zip_cursor {
     uint8_t skipped[BUFFER_BYTES];
 };
 
-qd_status qd_zip_read_file(int descriptor, uint64_t offset, void *data, size_t bytes, qd_error *err)
-{
-    for (size_t done = 0; done < bytes;) {
-        bool reachable = offset <= INT64_MAX - bytes;
-        ssize_t got = reachable ? pread(descriptor, (char *)data + done, bytes - done, (off_t)(offset + done)) : 0;
-        if (got == 0)
-            return qd_fail(err, QD_INVALID_DATA, "the file is truncated or corrupt: a part of it lies past its end");
-        if (got > 0)
-            done += (size_t)got;
-        else if (errno != EINTR)
-            return qd_fail_errno(err, "cannot read the file");
-    }
-    return QD_OK;
-}
-
 static qd_status fail_corrupt(const char *problem, qd_error *err)
 {
     return qd_fail(err, QD_INVALID_DATA, "the file is corrupt: %s", problem);
 }
 
-static void *allocate(void *context, unsigned count, unsigned item_bytes)
+void *qd_zlib_allocate(void *context, unsigned count, unsigned item_bytes)
 {
     (void)context;
     return qd_alloc(count, item_bytes);
 }
 
-static void release(void *context, void *memory)
+void qd_zlib_release(void *context, void *memory)
 {
     (void)context;
     qd_free(memory);
 }
 
-qd_status qd_zip_cursor_create(int descriptor, const qd_zip_member *member, qd_zip_cursor **cursor, qd_error *err)
+qd_status qd_zip_cursor_create(const qd_region *file, const qd_zip_member *member, qd_zip_cursor **cursor,
+                               qd_error *err)
 {
     uint8_t header[LOCAL_HEADER_BYTES];
-    QD_TRY(qd_zip_read_file(descriptor, member->header_offset, header, sizeof header, err));
+    QD_TRY(qd_region_read(file, member->header_offset, header, sizeof header, err));
     if (qd_zip_number(header, 4) != QD_ZIP_LOCAL_SIGNATURE)
         return fail_corrupt("a member is not where the zip directory says", err);
 
     qd_zip_cursor *created = QD_NEW(qd_zip_cursor);
     if (!created)
         return qd_fail_memory(err);
-    created->descriptor = descriptor;
+    created->file = file;
     created->member = member;
     uint64_t name_and_extra_bytes = qd_zip_number(header + 26, 2) + qd_zip_number(header + 28, 2);
     created->data_offset = member->header_offset + sizeof header + name_and_extra_bytes;
-    created->stream = (z_stream){.zalloc = allocate, .zfree = release};
+    created->stream = (z_stream){.zalloc = qd_zlib_allocate, .zfree = qd_zlib_release};
     /* A negative window size means that no zlib header comes first. */
     if (member->deflated && inflateInit2(&created->stream, -MAX_WBITS) != Z_OK) {
         qd_free(created);
@@ -107,8 +91,7 @@ static qd_status sum(qd_zip_cursor *cursor, uint64_t offset, const uint8_t *data
 static qd_status refill(qd_zip_cursor *cursor, qd_error *err)
 {
     size_t bytes = QD_MIN(cursor->member->packed_bytes - cursor->packed_position, BUFFER_BYTES);
-    QD_TRY(qd_zip_read_file(cursor->descriptor, cursor->data_offset + cursor->packed_position, cursor->packed, bytes,
-                            err));
+    QD_TRY(qd_region_read(cursor->file, cursor->data_offset + cursor->packed_position, cursor->packed, bytes, err));
     cursor->packed_position += bytes;
     cursor->stream.next_in = cursor->packed;
     cursor->stream.avail_in = (unsigned)bytes;
@@ -154,6 +137,6 @@ qd_status qd_zip_read(qd_zip_cursor *cursor, uint64_t offset, void *data, size_t
         return fail_corrupt("a member is shorter than its contents need", err);
     if (cursor->member->deflated)
         return inflate_range(cursor, offset, data, bytes, err);
-    QD_TRY(qd_zip_read_file(cursor->descriptor, cursor->data_offset + offset, data, bytes, err));
+    QD_TRY(qd_region_read(cursor->file, cursor->data_offset + offset, data, bytes, err));
     return sum(cursor, offset, data, bytes, err);
 }

@@ -1,5 +1,5 @@
 /* Writing zip files. Every record takes its zip64 form, so that small and large files go the same way. */
-#include "data/zip.h"
+#include "archive/zip.h"
 
 #include <jansson.h>
 #include <string.h>

@@ -1,13 +1,14 @@
-/* Zip files as NumPy writes them: stored or deflated, with or without zip64.
+/* Zip files: stored or deflated, with or without zip64.
  *
  * A feed takes a slice from each of several members, so a reader must keep a place in all of them at once and seek in
  * the stored ones. libarchive has one forward cursor, so this reads the directory itself and leaves the rest to zlib.
  * A malformed file is QD_INVALID_DATA. Nothing here is thread-safe. */
-#ifndef QD_DATA_ZIP_H
-#define QD_DATA_ZIP_H
+#ifndef QD_ARCHIVE_ZIP_H
+#define QD_ARCHIVE_ZIP_H
 
 #include <stdint.h>
 
+#include "archive/region.h"
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -24,6 +25,7 @@ enum {
 typedef struct qd_zip_member {
     const char *name;
     bool deflated;
+    bool is_link;
     uint32_t crc;
     uint64_t bytes;
     uint64_t packed_bytes;
@@ -32,22 +34,23 @@ typedef struct qd_zip_member {
 
 /* Reading */
 
-/* Lists the members of an open file of `file_bytes` bytes, in `arena`. */
-qd_status qd_zip_list(int descriptor, uint64_t file_bytes, qd_arena *arena, qd_zip_member **members, size_t *count,
-                      qd_error *err);
+/* Lists the members of a file, in `arena`. */
+qd_status qd_zip_list(const qd_region *file, qd_arena *arena, qd_zip_member **members, size_t *count, qd_error *err);
 
-/* A place in one member. It borrows the descriptor and the member. */
+/* A place in one member. It borrows the file and the member. */
 typedef struct qd_zip_cursor qd_zip_cursor;
 
-qd_status qd_zip_cursor_create(int descriptor, const qd_zip_member *member, qd_zip_cursor **cursor, qd_error *err);
+qd_status qd_zip_cursor_create(const qd_region *file, const qd_zip_member *member, qd_zip_cursor **cursor,
+                               qd_error *err);
 void qd_zip_cursor_destroy(qd_zip_cursor *cursor);
 
 /* Reads a range of the member's contents. Going back in a deflated one inflates it again from its start.
  * The checksum is tested once the reads have covered the member from its start without a gap. */
 qd_status qd_zip_read(qd_zip_cursor *cursor, uint64_t offset, void *data, size_t bytes, qd_error *err);
 
-/* Reads exactly `bytes` of the file itself. */
-qd_status qd_zip_read_file(int descriptor, uint64_t offset, void *data, size_t bytes, qd_error *err);
+/* The one allocator, as zlib takes it. */
+void *qd_zlib_allocate(void *context, unsigned count, unsigned item_bytes);
+void qd_zlib_release(void *context, void *memory);
 
 /* Writing */
 

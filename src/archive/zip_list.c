@@ -1,7 +1,8 @@
 /* A zip file's directory. The numbers added to a record's address are its fields' offsets in PKWARE's APPNOTE. */
-#include "data/zip.h"
+#include "archive/zip.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/numbers.h"
 
@@ -14,6 +15,7 @@ enum {
     MAX_DIRECTORY_BYTES = 16 << 20,
     MAX_DEFLATE_RATIO = 1032,
     FLAG_ENCRYPTED = 1,
+    MADE_ON_UNIX = 3,
     METHOD_STORED = 0,
     METHOD_DEFLATED = 8,
 };
@@ -29,10 +31,10 @@ static qd_status fail_directory(qd_error *err)
     return qd_fail(err, QD_INVALID_DATA, "the file is corrupt: its zip directory is malformed");
 }
 
-static qd_status read_end64(int descriptor, uint64_t offset, directory *found, qd_error *err)
+static qd_status read_end64(const qd_region *file, uint64_t offset, directory *found, qd_error *err)
 {
     uint8_t end[END64_BYTES];
-    QD_TRY(qd_zip_read_file(descriptor, offset, end, sizeof end, err));
+    QD_TRY(qd_region_read(file, offset, end, sizeof end, err));
     if (qd_zip_number(end, 4) != QD_ZIP_END64_SIGNATURE)
         return fail_directory(err);
     *found = (directory){qd_zip_number(end + 32, 8), qd_zip_number(end + 40, 8), qd_zip_number(end + 48, 8)};
@@ -40,20 +42,20 @@ static qd_status read_end64(int descriptor, uint64_t offset, directory *found, q
 }
 
 /* The end record is last in the file, but for a comment. */
-static qd_status find_directory(int descriptor, uint64_t file_bytes, qd_arena *arena, directory *found, qd_error *err)
+static qd_status find_directory(const qd_region *file, qd_arena *arena, directory *found, qd_error *err)
 {
-    size_t tail_bytes = QD_MIN(file_bytes, LOCATOR_BYTES + END_BYTES + MAX_COMMENT_BYTES);
+    size_t tail_bytes = QD_MIN(file->bytes, LOCATOR_BYTES + END_BYTES + MAX_COMMENT_BYTES);
     uint8_t *tail = qd_arena_alloc(arena, tail_bytes, 1);
     if (!tail)
         return qd_fail_memory(err);
-    QD_TRY(qd_zip_read_file(descriptor, file_bytes - tail_bytes, tail, tail_bytes, err));
+    QD_TRY(qd_region_read(file, file->bytes - tail_bytes, tail, tail_bytes, err));
 
     for (size_t stop = tail_bytes; stop >= END_BYTES; stop--) {
         const uint8_t *end = tail + stop - END_BYTES;
         if (qd_zip_number(end, 4) != QD_ZIP_END_SIGNATURE || qd_zip_number(end + 20, 2) > tail_bytes - stop)
             continue;
         if (end - tail >= LOCATOR_BYTES && qd_zip_number(end - LOCATOR_BYTES, 4) == QD_ZIP_LOCATOR_SIGNATURE)
-            return read_end64(descriptor, qd_zip_number(end - LOCATOR_BYTES + 8, 8), found, err);
+            return read_end64(file, qd_zip_number(end - LOCATOR_BYTES + 8, 8), found, err);
         *found = (directory){qd_zip_number(end + 10, 2), qd_zip_number(end + 12, 4), qd_zip_number(end + 16, 4)};
         return QD_OK;
     }
@@ -101,6 +103,7 @@ static qd_status read_entry(const uint8_t **at, const uint8_t *end, qd_arena *ar
     *member = (qd_zip_member){
         .name = qd_arena_copy(arena, entry + ENTRY_BYTES, name_bytes),
         .deflated = method == METHOD_DEFLATED,
+        .is_link = entry[5] == MADE_ON_UNIX && S_ISLNK(qd_zip_number(entry + 40, 2)),
         .crc = (uint32_t)qd_zip_number(entry + 16, 4),
         .packed_bytes = qd_zip_number(entry + 20, 4),
         .bytes = qd_zip_number(entry + 24, 4),
@@ -125,12 +128,11 @@ static bool is_plausible(const qd_zip_member *member, uint64_t file_bytes)
                             : member->bytes == member->packed_bytes;
 }
 
-qd_status qd_zip_list(int descriptor, uint64_t file_bytes, qd_arena *arena, qd_zip_member **members, size_t *count,
-                      qd_error *err)
+qd_status qd_zip_list(const qd_region *file, qd_arena *arena, qd_zip_member **members, size_t *count, qd_error *err)
 {
     directory found = {0};
-    QD_TRY(find_directory(descriptor, file_bytes, arena, &found, err));
-    if (found.bytes > file_bytes || found.count > found.bytes / ENTRY_BYTES)
+    QD_TRY(find_directory(file, arena, &found, err));
+    if (found.bytes > file->bytes || found.count > found.bytes / ENTRY_BYTES)
         return fail_directory(err);
     if (found.bytes > MAX_DIRECTORY_BYTES)
         return qd_fail(err, QD_INVALID_DATA, "the zip directory is larger than %d MiB", MAX_DIRECTORY_BYTES >> 20);
@@ -140,12 +142,12 @@ qd_status qd_zip_list(int descriptor, uint64_t file_bytes, qd_arena *arena, qd_z
     *count = found.count;
     if (!entries || !*members)
         return qd_fail_memory(err);
-    QD_TRY(qd_zip_read_file(descriptor, found.offset, entries, found.bytes, err));
+    QD_TRY(qd_region_read(file, found.offset, entries, found.bytes, err));
 
     const uint8_t *at = entries;
     for (size_t i = 0; i < found.count; i++) {
         QD_TRY(read_entry(&at, entries + found.bytes, arena, &(*members)[i], err));
-        if (!is_plausible(&(*members)[i], file_bytes))
+        if (!is_plausible(&(*members)[i], file->bytes))
             return fail_directory(err);
     }
     return QD_OK;

@@ -1,0 +1,14 @@
+/* Unpacking into a temporary file, which has no name and so goes with its descriptor. It is in $TMPDIR, or /tmp.
+ * The caller closes `*unpacked`, even on failure. */
+#ifndef QD_ARCHIVE_SPILL_H
+#define QD_ARCHIVE_SPILL_H
+
+#include "archive/zip.h"
+
+qd_status qd_spill_gzip(const qd_region *file, qd_region *unpacked, qd_error *err);
+qd_status qd_spill_zip_member(const qd_region *file, const qd_zip_member *member, qd_region *unpacked, qd_error *err);
+
+/* Refuses a small file that would fill the disk. */
+qd_status qd_spill_check_growth(uint64_t packed_bytes, uint64_t unpacked_bytes, qd_error *err);
+
+#endif
