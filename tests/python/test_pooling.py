@@ -49,7 +49,7 @@ def test_max_pool_indices_without_a_maximum(tmp_path):
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
-@pytest.mark.parametrize(("dtype", "ulps"), [(np.float32, 16), (np.float64, 2**33)])
+@pytest.mark.parametrize(("dtype", "ulps"), [(np.float16, 1), (np.float32, 16), (np.float64, 2**33)])
 def test_windows_in_every_float_type(rank, dtype, ulps, rng, tmp_path):
     cases = []
     for _ in range(8):
@@ -63,7 +63,7 @@ def test_windows_in_every_float_type(rank, dtype, ulps, rng, tmp_path):
     check(cases, tmp_path)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_global_pools(dtype, rng, tmp_path):
     cases = []
     for shape in [(2, 150, 7), (17, 5, 3, 4), (1, 3, 2, 3, 2, 4, 2), (1, 2, 512, 512), (0, 2, 3)]:

@@ -40,6 +40,7 @@ def test_grid_sample_at_the_edges(tmp_path):
         Case("GridSample", [zeros(1, 1, 0), grid], zeros(1, 1, 4), {"padding_mode": "border"}),
         Case("GridSample", [pixel, zeros(1, 0, 1)], zeros(1, 1, 0)),
         Case("GridSample", [np.float64([[[0, 1]]]), np.float64([[[2**-40]]])], np.float64([[[0.5 + 2**-40]]])),
+        Case("GridSample", [np.float16([[[0, 1]]]), floats(0.25).reshape(1, 1, 1)], np.float16([[[0.75]]])),
     ]
     check(cases, tmp_path)
 

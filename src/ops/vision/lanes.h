@@ -7,7 +7,7 @@
 /* A function whose last two parameters are a first column and a number of lanes. Inlining makes that a constant. */
 #define QD_LANES_FUNCTION static inline __attribute__((always_inline)) void
 
-#define QD_EACH_LANE(i, lanes) _Pragma("GCC unroll 64") for (size_t i = 0; i < (lanes); i++)
+#define QD_EACH_LANE(i, lanes) _Pragma("GCC unroll 16") for (size_t i = 0; i < (lanes); i++)
 
 /* Covers `columns` with calls of such a function: of `widest` lanes, then a quarter of that, then one. */
 #define QD_IN_LANES(columns, widest, function, ...)                          \

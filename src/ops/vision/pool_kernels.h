@@ -8,7 +8,7 @@
 
 enum {
     /* So many codes can be summed in 32 bits. */
-    QD_MOST_AVERAGED_CODES = 1 << 24
+    QD_MOST_AVERAGED_CODES = 1 << 23
 };
 
 typedef enum qd_pool_kind {

@@ -18,7 +18,7 @@ static int64_t pad_index(qd_sample_padding padding, int64_t index, int64_t side)
     return phase < side ? phase : period - repeats_edge - phase;
 }
 
-static size_t sample_axis(const qd_sampler *sampler, double at, int64_t side, qd_tap *taps)
+static size_t sample_anywhere(const qd_sampler *sampler, double at, int64_t side, qd_tap *taps)
 {
     double x = at > -farthest ? QD_MIN(at, farthest) : -farthest;
     if (sampler->mode == QD_SAMPLE_NEAREST)
@@ -36,6 +36,18 @@ static size_t sample_axis(const qd_sampler *sampler, double at, int64_t side, qd
             taps[count++] = (qd_tap){(size_t)pixel, weight};
     }
     return count;
+}
+
+static inline size_t sample_axis(const qd_sampler *sampler, double at, int64_t side, qd_tap *taps)
+{
+    /* Most samples are linear, and well inside. */
+    if (sampler->mode == QD_SAMPLE_LINEAR && at >= 0 && at < (double)(side - 1)) {
+        int64_t pixel = (int64_t)at;
+        taps[1] = (qd_tap){(size_t)pixel + 1, at - (double)pixel};
+        taps[0] = (qd_tap){(size_t)pixel, 1 - taps[1].weight};
+        return 2;
+    }
+    return sample_anywhere(sampler, at, side, taps);
 }
 
 size_t qd_sample(const qd_sampler *sampler, const double *point, qd_tap taps[QD_MOST_SAMPLE_TAPS])
