@@ -302,7 +302,7 @@ def test_a_product_with_two_readers_takes_no_residual(net):
 
 @pytest.mark.parametrize(
     ("scale", "is_seen", "extra"),
-    [(0.05, False, "Identity"), (0.07, False, "Dequantize Quantize"), (0.05, True, "Dequantize Quantize")],
+    [(0.05, False, ""), (0.07, False, "Lookup"), (0.05, True, "Dequantize")],
 )
 def test_codes_are_moved_as_they_are(net, scale, is_seen, extra):
     moved = net("Transpose", net.qdq(net.input(4, 6)))
@@ -310,7 +310,7 @@ def test_codes_are_moved_as_they_are(net, scale, is_seen, extra):
     net.check([y, moved] if is_seen else y, f"Quantize Transpose Flatten Dequantize {extra}")
 
 
-@pytest.mark.parametrize(("factor", "extra"), [(0.3, "Identity Identity"), (-0.3, "Mul Quantize")])
+@pytest.mark.parametrize(("factor", "extra"), [(0.3, ""), (-0.3, "Mul Quantize")])
 def test_quantization_moves_up_to_a_product(net, factor, extra):
     product = net("MatMul", net.qdq(net.input(9, 30)), net.coded_weights(30, 20))
     y = net.qdq(net("Mul", factor, net("Transpose", product)), 0.01)
@@ -328,7 +328,7 @@ def test_a_residual_block_stays_in_codes_and_channels_last(net):
     x = net.qdq(net("Relu", conv(net.qdq(net.input(2, 8, 12, 12)))))
     x = net.qdq(net("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]))
     y = net.qdq(net("Relu", net("Add", net.qdq(conv(x), 0.0317), x)), 0.0713)
-    inside = "IntegerConv MaxPool Identity IntegerConv AddCodes"
+    inside = "IntegerConv MaxPool IntegerConv AddCodes"
     net.check(y, f"Quantize ChannelsLast {inside} Dequantize ChannelsFirst", CODED_DB)
 
 

@@ -6,6 +6,9 @@
 #include "kernels/coding.h"
 #include "kernels/kernels.h"
 
+/* For patterns (graph/pattern.h). */
+#define QD_QUANTIZED(value) QD_OP("QuantizeLinear", value, QD_ETC)
+
 /* The type of the codes that such a node makes or reads; QD_UNTYPED if that is not known. */
 qd_dtype qd_codes_dtype(const qd_node *node);
 

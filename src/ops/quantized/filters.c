@@ -87,19 +87,57 @@ static qd_status fill(qd_filters *packed, const qd_tensor *weights, const qd_ten
     return QD_OK;
 }
 
-qd_status qd_filters_pack(const qd_tensor *weights, const qd_tensor *zero_points, size_t groups, qd_filters **filters,
-                          qd_error *err)
+static qd_status fill_transposed(qd_filters *packed, const qd_tensor *weights, const qd_tensor *zero_points,
+                                 size_t groups, qd_error *err)
 {
-    qd_filters *packed = qd_alloc_zeroed(sizeof(qd_filters) + groups * sizeof(qd_packed_weights *), 1);
+    const qd_shape *shape = &weights->shape;
+    size_t k = (size_t)shape->dims[0] / groups;
+    size_t n = qd_shape_product(shape, 1, shape->rank);
+    size_t channels = (size_t)shape->dims[shape->rank - 1];
+    uint8_t *by_column = QD_NEW_ARRAY(uint8_t, n);
+    qd_status status = by_column ? QD_OK : qd_fail_memory(err);
+    for (; status == QD_OK && packed->count < groups; packed->count++) {
+        for (size_t column = 0; zero_points && column < n; column++) {
+            size_t channel = packed->count * channels + column % channels;
+            by_column[column] = ((const uint8_t *)zero_points->data)[channel % qd_tensor_count(zero_points)];
+        }
+        const uint8_t *codes = (const uint8_t *)weights->data + packed->count * k * n;
+        qd_qgemm_b b = {codes, n, 1, weights->dtype == QD_I8, by_column, 1};
+        status = qd_weights_pack(&b, k, n, &packed->matrices[packed->count], err);
+    }
+    qd_free(by_column);
+    return status;
+}
+
+typedef qd_status filler(qd_filters *packed, const qd_tensor *weights, const qd_tensor *zero_points, size_t groups,
+                         qd_error *err);
+
+static qd_status create(filler *fill_in, const qd_tensor *weights, const qd_tensor *zero_points, size_t groups,
+                        qd_filters **filters, qd_error *err)
+{
+    /* Nothing bounds the groups of empty weights, so the allocator does the multiplication. */
+    qd_filters *packed = qd_alloc_zeroed(groups + sizeof(qd_filters), sizeof(qd_packed_weights *));
     if (!packed)
         return qd_fail_memory(err);
-    qd_status status = fill(packed, weights, zero_points, groups, err);
+    qd_status status = fill_in(packed, weights, zero_points, groups, err);
     if (status != QD_OK) {
         qd_filters_destroy(packed);
         return status;
     }
     *filters = packed;
     return QD_OK;
+}
+
+qd_status qd_filters_pack(const qd_tensor *weights, const qd_tensor *zero_points, size_t groups, qd_filters **filters,
+                          qd_error *err)
+{
+    return create(fill, weights, zero_points, groups, filters, err);
+}
+
+qd_status qd_filters_pack_transposed(const qd_tensor *weights, const qd_tensor *zero_points, size_t groups,
+                                     qd_filters **filters, qd_error *err)
+{
+    return create(fill_transposed, weights, zero_points, groups, filters, err);
 }
 
 void qd_filters_destroy(qd_filters *filters)

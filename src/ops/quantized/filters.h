@@ -22,6 +22,12 @@ size_t qd_filters_merged_groups(const qd_shape *weights, size_t groups);
 /* `zero_points` may be NULL. */
 qd_status qd_filters_pack(const qd_tensor *weights, const qd_tensor *zero_points, size_t groups, qd_filters **filters,
                           qd_error *err);
+
+/* For a transposed convolution (ops/nn/conv_transpose_shape.h): a matrix for each group. The zero points, unless NULL,
+ * repeat over the output channels. */
+qd_status qd_filters_pack_transposed(const qd_tensor *weights, const qd_tensor *zero_points, size_t groups,
+                                     qd_filters **filters, qd_error *err);
+
 void qd_filters_destroy(qd_filters *filters);
 
 #endif

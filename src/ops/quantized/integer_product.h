@@ -5,7 +5,7 @@
 #include "kernels/qgemm/qgemm.h"
 #include "ops/nn/activation.h"
 #include "ops/op.h"
-#include "ops/quantized/add_codes.h"
+#include "ops/quantized/code_arithmetic.h"
 
 /* The inputs of quantd:IntegerMatMul and quantd:IntegerConv. QLinearMatMul and QLinearConv have the first of them.
  * Without QD_A_SCALE the result is int32 sums; with it, but without QD_Y_SCALE, float32; else codes. */
@@ -21,7 +21,7 @@ typedef enum qd_product_role {
     QD_SUM_BIAS, /* int32, at the scale of the sums. */
     QD_BIAS,     /* float32. */
     QD_GAINS,    /* float32, applied just before quantizing. */
-    QD_RESIDUAL, /* Codes, which are added to the result if they have its shape (add_codes.h). */
+    QD_RESIDUAL, /* Codes, which are added to the result if they have its shape (code_arithmetic.h). */
     QD_PRODUCT_ROLES
 } qd_product_role;
 

@@ -1,9 +1,11 @@
 core_sources += files(
-  'add_codes.c',
+  'code_arithmetic.c',
   'dynamic_quantize.c',
   'filters.c',
   'integer_conv.c',
+  'integer_conv_transpose.c',
   'integer_matmul.c',
   'integer_product.c',
+  'lookup.c',
   'quantize.c',
 )

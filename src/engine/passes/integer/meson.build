@@ -1,1 +1,9 @@
-core_sources += files('lowering.c')
+core_sources += files(
+  'arithmetic.c',
+  'composite.c',
+  'lowering.c',
+  'moves.c',
+  'products.c',
+  'qlinear.c',
+  'tables.c',
+)

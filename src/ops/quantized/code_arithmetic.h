@@ -1,6 +1,7 @@
-/* quantd:AddCodes(a, b): the quantized sum of two quantized tensors, whose codings are constants. */
-#ifndef QD_OPS_QUANTIZED_ADD_CODES_H
-#define QD_OPS_QUANTIZED_ADD_CODES_H
+/* quantd:AddCodes(a, b) and quantd:MulCodes(a, b): the quantized sum and product of two quantized tensors, which
+ * broadcast. Their codings are constants. */
+#ifndef QD_OPS_QUANTIZED_CODE_ARITHMETIC_H
+#define QD_OPS_QUANTIZED_CODE_ARITHMETIC_H
 
 #include "graph/graph.h"
 #include "kernels/coding.h"

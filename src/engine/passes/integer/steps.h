@@ -1,0 +1,28 @@
+/* The steps of qd_lower_to_integers, in their order. Each leaves the graph pruned. */
+#ifndef QD_ENGINE_PASSES_INTEGER_STEPS_H
+#define QD_ENGINE_PASSES_INTEGER_STEPS_H
+
+#include "graph/graph.h"
+
+/* Spells ONNX Runtime's quantized operators in QuantizeLinear and DequantizeLinear, so that the rest meet one form. */
+void qd_expand_composites(qd_graph *graph);
+
+/* Quantizes the inputs of a Concat or Where instead of its result. */
+void qd_distribute_quantizers(qd_graph *graph);
+
+/* Dequantizes after each operator that only moves or picks elements, instead of before it. */
+void qd_sink_dequantizers(qd_graph *graph);
+
+/* Makes integer products. Their results are float; most quantization that follows is absorbed later. */
+void qd_lower_products(qd_graph *graph);
+
+/* Makes one lookup of whatever computes each code from just one other. */
+void qd_tabulate(qd_graph *graph);
+
+/* Quantizes before elements are moved, where that brings it next to an operator that can absorb it. */
+void qd_hoist_quantizers(qd_graph *graph);
+
+/* Makes operators on codes of sums, elementwise products and averages. */
+void qd_lower_arithmetic(qd_graph *graph);
+
+#endif
