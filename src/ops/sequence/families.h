@@ -1,2 +1,3 @@
 /* Recurrent layers and attention. */
-#define QD_SEQUENCE_FAMILIES(X) X(recurrent)
+#define QD_SEQUENCE_FAMILIES(X) \
+    X(recurrent) X(attention) X(self_attention) X(multi_head_attention) X(linear_attention) X(rotary) X(causal_conv)

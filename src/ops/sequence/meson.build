@@ -1,1 +1,18 @@
-core_sources += files('cells.c', 'gate_functions.c', 'operands.c', 'projection.c', 'recurrence.c', 'recurrent.c')
+core_sources += files(
+  'attention.c',
+  'attention_core.c',
+  'attention_plan.c',
+  'causal_conv.c',
+  'cells.c',
+  'contrib_attention.c',
+  'gate_functions.c',
+  'heads.c',
+  'linear_attention.c',
+  'multi_head_attention.c',
+  'operands.c',
+  'projection.c',
+  'recurrence.c',
+  'recurrent.c',
+  'rotary.c',
+  'self_attention.c',
+)

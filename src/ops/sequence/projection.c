@@ -43,7 +43,7 @@ qd_status qd_projection_plan(const qd_projection *projection, size_t rows, const
     return QD_OK;
 }
 
-static void sgemm_as_given(const void *context, size_t index, qd_sgemm_problem *problem)
+void qd_sgemm_as_given(const void *context, size_t index, qd_sgemm_problem *problem)
 {
     (void)index;
     *problem = *(const qd_sgemm_problem *)context;
@@ -54,14 +54,14 @@ static void project_floats(const qd_projection *projection, qd_projected_rows ro
     qd_sgemm_size size = float_size(projection, rows.count);
     qd_sgemm_problem problem = {
         .a = {.data = rows.x, .stride = projection->inputs},
-        .b = projection->floats,
+        .b = {projection->floats, projection->is_transposed ? size.k : size.n, projection->is_transposed},
         .c = rows.y,
         .c_stride = projection->outputs,
         .alpha = 1,
         .bias = projection->bias,
         .activation = QD_NO_ACTIVATION,
     };
-    qd_sgemm(&size, sgemm_as_given, &problem, threads, scratch);
+    qd_sgemm(&size, qd_sgemm_as_given, &problem, threads, scratch);
 }
 
 static qd_coding quantize_over_own_range(const float *values, size_t count, uint8_t *codes)

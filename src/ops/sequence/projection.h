@@ -19,7 +19,8 @@ typedef struct qd_projection {
     qd_packed_projection packed;
 
     bool is_quantized;
-    qd_sgemm_operand floats;
+    const float *floats;
+    bool is_transposed; /* Whether `floats` has a row for each output. */
     qd_qgemm_b codes;
     const float *scales;
     size_t scale_step; /* 1, or 0 if all outputs share one. */
@@ -43,5 +44,8 @@ typedef struct qd_projected_rows {
 } qd_projected_rows;
 
 void qd_project(const qd_projection *projection, qd_projected_rows rows, qd_threads *threads, void *scratch);
+
+/* Describes a batch of one to SGEMM: the context is the problem. */
+qd_sgemm_describe qd_sgemm_as_given;
 
 #endif

@@ -67,8 +67,8 @@ static qd_projection find_product(const qd_rnn_layer *layer, const qd_tensor *co
         point_at_codes(&projection, weights, inputs[QD_RNN_W_SCALE + 2 * half], inputs[QD_RNN_W_ZERO_POINT + 2 * half],
                        direction);
     } else {
-        const float *rows = (const float *)weights->data + (direction * width + first_gate) * projection.inputs;
-        projection.floats = (qd_sgemm_operand){.data = rows, .stride = projection.inputs, .transposed = true};
+        projection.floats = (const float *)weights->data + (direction * width + first_gate) * projection.inputs;
+        projection.is_transposed = true;
     }
     return projection;
 }

@@ -1,0 +1,89 @@
+/* Scaled dot-product attention in float32, for every operator that has it.
+ *
+ * A task is one block of one head's queries. It scores them against just the keys that some of them can see, in its
+ * thread's scratch, so memory grows with the number of keys and not with its square. The blocks do not depend on the
+ * number of threads. A query that can see no key gives zeros. */
+#ifndef QD_OPS_SEQUENCE_ATTENTION_CORE_H
+#define QD_OPS_SEQUENCE_ATTENTION_CORE_H
+
+#include "ops/sequence/heads.h"
+
+enum {
+    QD_ATTENTION_MASKS = 2,
+    QD_UNBOUNDED = -1
+};
+
+/* The steps that scores go through, numbered as by ONNX's 'qk_matmul_output_mode'. */
+typedef enum qd_score_stage {
+    QD_SCORES_SCALED,
+    QD_SCORES_CAPPED,
+    QD_SCORES_MASKED,
+    QD_SCORES_NORMALIZED
+} qd_score_stage;
+
+/* The operator fills in the first two groups. */
+typedef struct qd_attention {
+    qd_heads queries;
+    qd_heads keys; /* The new ones, like `values`. Neighbouring heads of queries may share one of these. */
+    qd_heads values;
+    size_t past;          /* How many keys come before the new ones. */
+    bool keeps_present;   /* Whether the data will have both of the present arrays. */
+    bool results_abreast; /* Else they are apart (heads.h). */
+
+    float scale;
+    float softcap; /* 0 for none. */
+    bool softmax_in_float64;
+    /* How far a query sees to either side of its own position, or QD_UNBOUNDED. With no reach ahead it is causal. */
+    int64_t reach_behind;
+    int64_t reach_ahead;
+    qd_score_stage shown_stage;
+
+    /* From qd_attention_plan. */
+    qd_heads results;
+    qd_heads all_keys; /* The past and the new ones, apart; likewise `all_values`. */
+    qd_heads all_values;
+    size_t block_rows;
+    size_t scores_offset;
+    size_t cache_offsets[2];
+} qd_attention;
+
+/* Checks that the queries, keys and values go together, sets output 0 and sets aside scratch. */
+qd_status qd_attention_plan(qd_call *call, qd_attention *attention, qd_error *err);
+
+/* The same for an operator that takes past keys and values in `past_slot` and the next, and gives the present ones as
+ * outputs 1 and 2. It sets `past` and `keeps_present`, and those outputs. */
+qd_status qd_attention_plan_with_caches(qd_call *call, qd_attention *attention, size_t past_slot, qd_error *err);
+
+/* [batch, heads of queries, queries, all keys]. */
+qd_shape qd_attention_score_shape(const qd_attention *attention);
+
+typedef struct qd_attention_mask {
+    /* Of any type, and untyped for no mask. Its last axis is that of the keys, and those past its end are hidden; the
+     * others broadcast to the scores'. */
+    qd_tensor tensor;
+    /* If set, `penalty` is added to each score whose element is not positive. Else the elements are added. */
+    bool has_flags;
+    float penalty;
+} qd_attention_mask;
+
+/* Every pointer past `results` may be NULL, but there must be a past if the plan has one. */
+typedef struct qd_attention_data {
+    const float *queries;
+    const float *keys;
+    const float *values;
+    float *results;
+
+    const float *past_keys; /* These four have their heads apart. */
+    const float *past_values;
+    float *present_keys;
+    float *present_values;
+    /* For each item, how many keys are not padding: at most all of them. The last query then stands at the last such
+     * key; without these the first one stands just after the past. */
+    const int64_t *key_counts;
+    float *scores; /* Gets them at the `shown_stage`. */
+    qd_attention_mask masks[QD_ATTENTION_MASKS];
+} qd_attention_data;
+
+void qd_attention_run(const qd_call *call, const qd_attention *attention, const qd_attention_data *data);
+
+#endif
