@@ -18,6 +18,7 @@ int qd_command_quantize(int argc, char **argv);
 int qd_command_run(int argc, char **argv);
 int qd_command_bench(int argc, char **argv);
 int qd_command_inspect(int argc, char **argv);
+int qd_command_operators(int argc, char **argv);
 
 /* The exit status for a command's outcome. If it is a failure, its cause goes to standard error. */
 int qd_command_exit(qd_status status, const qd_error *err);

@@ -22,6 +22,7 @@ static const command commands[] = {
     {"run", qd_command_run, "run one inference"},
     {"bench", qd_command_bench, "time one inference"},
     {"inspect", qd_command_inspect, "list what is in a model, and whether quantd can run it"},
+    {"operators", qd_command_operators, "list the operators that quantd runs"},
     {"health", qd_command_health, "ask a running service whether it is well"},
     {"job", qd_command_job, NULL},
     {"worker", NULL, NULL},

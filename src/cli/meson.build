@@ -6,6 +6,7 @@ cli_sources = files(
   'inspect.c',
   'job.c',
   'main.c',
+  'operators.c',
   'options.c',
   'output.c',
   'profile.c',

@@ -6,6 +6,27 @@
 #include "base/numbers.h"
 #include "cli/output.h"
 #include "engine/engine.h"
+#include "graph/body.h"
+
+/* What a model has at every depth. */
+typedef struct contents {
+    QD_LIST(const qd_node *) nodes;
+    QD_LIST(const qd_tensor *) constants;
+} contents;
+
+static bool gather(const qd_graph *graph, contents *all)
+{
+    bool complete = true;
+    for (size_t i = 0; i < graph->values.count; i++)
+        if (qd_value_constant(graph->values.items[i]))
+            complete &= qd_list_push(&all->constants, &graph->values.items[i]->constant);
+    for (const qd_node *node = graph->first; node; node = node->next) {
+        complete &= qd_list_push(&all->nodes, node);
+        QD_EACH_BODY(attr, node)
+            complete &= gather(attr->graph, all);
+    }
+    return complete;
+}
 
 /* Ports and opsets */
 
@@ -88,10 +109,11 @@ static const qd_value *weight_of(const qd_node *node)
     return NULL;
 }
 
-static json_t *survey_layers(const qd_graph *graph)
+static json_t *survey_layers(const contents *all)
 {
     json_t *list = json_array();
-    for (const qd_node *node = graph->first; node; node = node->next) {
+    for (size_t i = 0; i < all->nodes.count; i++) {
+        const qd_node *node = all->nodes.items[i];
         const qd_value *weight = weight_of(node);
         if (!weight)
             continue;
@@ -104,12 +126,27 @@ static json_t *survey_layers(const qd_graph *graph)
     return list;
 }
 
-static size_t constant_bytes(const qd_graph *graph)
+static int by_elements(const void *a, const void *b)
 {
+    uintptr_t first = (uintptr_t)(*(const qd_tensor *const *)a)->data;
+    uintptr_t second = (uintptr_t)(*(const qd_tensor *const *)b)->data;
+    return (first > second) - (first < second);
+}
+
+/* A weight that several graphs read counts once. */
+static size_t constant_bytes(contents *all)
+{
+    if (all->constants.count > 1)
+        qsort(all->constants.items, all->constants.count, sizeof(const qd_tensor *), by_elements);
     size_t bytes = 0;
-    for (size_t i = 0; i < graph->values.count; i++)
-        if (qd_value_constant(graph->values.items[i]))
-            bytes += qd_tensor_bytes(&graph->values.items[i]->constant);
+    const void *counted = NULL;
+    for (size_t i = 0; i < all->constants.count; i++) {
+        const qd_tensor *tensor = all->constants.items[i];
+        if (tensor->data == counted || qd_tensor_bytes(tensor) == 0)
+            continue;
+        bytes += qd_tensor_bytes(tensor);
+        counted = tensor->data;
+    }
     return bytes;
 }
 
@@ -120,35 +157,34 @@ static int by_operator(const void *a, const void *b)
     return strcmp((*(const qd_node *const *)a)->op, (*(const qd_node *const *)b)->op);
 }
 
-static void survey_operators(const qd_graph *graph, json_t **operators, json_t **unsupported)
+/* It leaves the nodes in another order. */
+static void survey_operators(contents *all, json_t **operators, json_t **unsupported)
 {
-    QD_LIST(const qd_node *) nodes = {0};
-    bool complete = true;
-    for (const qd_node *node = graph->first; node; node = node->next)
-        complete &= qd_list_push(&nodes, node);
-    if (nodes.count > 1)
-        qsort(nodes.items, nodes.count, sizeof *nodes.items, by_operator);
+    const qd_node **nodes = all->nodes.items;
+    size_t count = all->nodes.count;
+    if (count > 1)
+        qsort(nodes, count, sizeof(const qd_node *), by_operator);
 
-    *operators = complete ? json_array() : NULL;
+    *operators = json_array();
     *unsupported = json_array();
-    for (size_t first = 0, end = 0; first < nodes.count; first = end) {
-        const char *op = nodes.items[first]->op;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        const char *op = nodes[first]->op;
         bool supported = true;
-        for (; end < nodes.count && qd_node_is(nodes.items[end], op); end++)
-            supported &= qd_engine_supports(nodes.items[end]);
+        for (; end < count && qd_node_is(nodes[end], op); end++)
+            supported &= qd_engine_supports(nodes[end]);
         *operators = qd_json_appended(
             *operators, json_pack("{s:o, s:I}", "op", qd_json_text(op), "nodes", (json_int_t)(end - first)));
         if (!supported)
             *unsupported = qd_json_appended(*unsupported, qd_json_text(op));
     }
-    qd_free(nodes.items);
 }
 
-json_t *qd_survey(const qd_graph *graph)
+static json_t *survey_model(const qd_graph *graph, contents *all)
 {
+    json_t *layers = survey_layers(all);
     json_t *operators;
     json_t *unsupported;
-    survey_operators(graph, &operators, &unsupported);
+    survey_operators(all, &operators, &unsupported);
     qd_error problem;
     bool runs = qd_engine_check(graph, &problem) == QD_OK;
     /* clang-format off */
@@ -157,10 +193,19 @@ json_t *qd_survey(const qd_graph *graph)
                      "opsets", survey_opsets(graph),
                      "inputs", survey_ports(graph->inputs.items, graph->inputs.count),
                      "outputs", survey_ports(graph->outputs.items, graph->outputs.count),
-                     "weight_bytes", (json_int_t)constant_bytes(graph),
-                     "layers", survey_layers(graph),
+                     "weight_bytes", (json_int_t)constant_bytes(all),
+                     "layers", layers,
                      "operators", operators,
                      "unsupported", unsupported,
                      "problem", qd_json_text(runs ? NULL : problem.message));
     /* clang-format on */
+}
+
+json_t *qd_survey(const qd_graph *graph)
+{
+    contents all = {0};
+    json_t *survey = gather(graph, &all) ? survey_model(graph, &all) : NULL;
+    qd_free(all.nodes.items);
+    qd_free(all.constants.items);
+    return survey;
 }

@@ -7,5 +7,19 @@ onnx_schema = custom_target(
 
 core_deps += [dependency('libprotobuf-c')]
 core_sources += [onnx_schema]
-core_sources += files('bundle.c', 'captures.c', 'elements.c', 'names.c', 'read.c', 'save.c', 'scan.c', 'sniff.c')
-core_sources += files('upgrade.c', 'wire.c', 'write.c')
+core_sources += files(
+  'bundle.c',
+  'captures.c',
+  'elements.c',
+  'functions.c',
+  'inline.c',
+  'names.c',
+  'read.c',
+  'save.c',
+  'scan.c',
+  'sniff.c',
+  'sparse.c',
+  'upgrade.c',
+  'wire.c',
+  'write.c',
+)

@@ -9,20 +9,30 @@
 #include "graph/graph.h"
 #include "onnx/onnx.pb-c.h"
 
+/* Names that are in use. Set `arena` to start it, and deinit `taken` to end it. It borrows the names. */
+typedef struct qd_name_pool {
+    qd_arena *arena;
+    qd_map taken;
+    size_t renamed_count;
+} qd_name_pool;
+
+void qd_name_pool_reserve(qd_name_pool *pool, const char *name);
+
+/* Takes `wanted` or, if that is in use, `wanted` and a number. */
+const char *qd_name_pool_take(qd_name_pool *pool, const char *wanted);
+
 typedef struct qd_stored_constant {
     const char *name;
     const qd_tensor *tensor;
     Onnx__Graph *home; /* The one graph that reads it, or else the top one. */
 } qd_stored_constant;
 
-/* Set `arena` and `top`, and zero the rest. */
+/* Set the pool's arena and `top`, and zero the rest. */
 typedef struct qd_names {
-    qd_arena *arena;
+    qd_name_pool pool;
     Onnx__Graph *top;
     QD_LIST(qd_stored_constant *) constants;
     qd_map constants_by_elements;
-    qd_map taken;
-    size_t renamed_count;
 } qd_names;
 
 void qd_names_deinit(qd_names *names);
@@ -31,8 +41,5 @@ void qd_names_deinit(qd_names *names);
  * The top graph comes first. For a body, `captures` has the outer names of its last `capture_count` inputs. */
 const char **qd_names_assign(qd_names *names, const qd_graph *graph, Onnx__Graph *message, char *const *captures,
                              size_t capture_count);
-
-/* Takes `wanted` or, if the model has that name already, `wanted` and a number. */
-const char *qd_names_take(qd_names *names, const char *wanted);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct qd_onnx_source {
 } qd_onnx_source;
 
 /* Reads a model into a sorted graph. Weights stay in the mapped files where their alignment allows.
- * Constant nodes become constants, and weights that are also listed as inputs are not inputs.
+ * Functions are inlined, Constant nodes become constants, and weights that are also listed as inputs are not inputs.
  * It checks the file's structure, not its operators. Messages call the file "the model", not by its path.
  * `*bytes`, unless it is NULL, gets the size of the model and its data files, unpacked. */
 qd_status qd_onnx_read(const qd_onnx_source *source, qd_graph **graph, uint64_t *bytes, qd_error *err);

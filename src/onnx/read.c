@@ -7,7 +7,9 @@
 #include "graph/body.h"
 #include "onnx/captures.h"
 #include "onnx/elements.h"
+#include "onnx/inline.h"
 #include "onnx/sniff.h"
+#include "onnx/sparse.h"
 #include "onnx/upgrade.h"
 #include "onnx/wire.h"
 
@@ -20,17 +22,8 @@ typedef struct reader {
     qd_arena messages;
     qd_graph *graph; /* The one that is being read: the model's, or a body. */
     size_t capture_port_count;
+    size_t densified_bytes;
 } reader;
-
-static const char *or_empty(const char *text)
-{
-    return text ? text : "";
-}
-
-static bool is_default_domain(const char *domain)
-{
-    return !domain || !domain[0] || strcmp(domain, "ai.onnx") == 0;
-}
 
 /* Values */
 
@@ -63,6 +56,16 @@ static qd_status read_weight(reader *r, const Onnx__Tensor *message, const char 
     return QD_OK;
 }
 
+static qd_status read_sparse_weight(reader *r, const Onnx__SparseTensor *message, const char *name, qd_error *err)
+{
+    qd_value *value;
+    qd_tensor tensor;
+    QD_TRY(define(r->graph, name, &value, err));
+    QD_TRY(qd_sparse_decode(message, &r->bundle, &r->densified_bytes, &tensor, err));
+    qd_value_set_constant(value, &tensor);
+    return QD_OK;
+}
+
 /* Ports */
 
 /* NULL for a type that is a dense tensor, or says nothing. */
@@ -87,7 +90,7 @@ static qd_status read_declared_shape(const Onnx__Shape *message, qd_port *port, 
         /* Paddle and some editing tools spell a free dimension -1. */
         bool is_fixed = dim->has_dim_value && dim->dim_value >= 0;
         port->shape.dims[axis] = is_fixed ? dim->dim_value : -1;
-        port->dim_names[axis] = !is_fixed && or_empty(dim->dim_param)[0] ? dim->dim_param : NULL;
+        port->dim_names[axis] = !is_fixed && qd_wire_text(dim->dim_param)[0] ? dim->dim_param : NULL;
         fixed.dims[axis] = is_fixed ? dim->dim_value : 1;
     }
     return qd_shape_check(&fixed, QD_INVALID_MODEL, err);
@@ -112,7 +115,7 @@ static qd_status read_port(reader *r, const Onnx__Port *message, bool needs_type
 
 static qd_status read_input(reader *r, const Onnx__Port *message, bool needs_type, qd_error *err)
 {
-    if (qd_value_constant(qd_graph_find(r->graph, or_empty(message->name))))
+    if (qd_value_constant(qd_graph_find(r->graph, qd_wire_text(message->name))))
         return QD_OK;
     qd_port port;
     QD_TRY(read_port(r, message, needs_type, &port, err));
@@ -121,10 +124,10 @@ static qd_status read_input(reader *r, const Onnx__Port *message, bool needs_typ
     return QD_OK;
 }
 
-static qd_status read_output(reader *r, const Onnx__Port *message, bool needs_type, qd_error *err)
+static qd_status read_output(reader *r, const Onnx__Port *message, qd_error *err)
 {
     qd_port port;
-    QD_TRY(read_port(r, message, needs_type, &port, err));
+    QD_TRY(read_port(r, message, false, &port, err));
     QD_TRY(mention(r->graph, message->name, &port.value, err));
     qd_graph_add_output(r->graph, &port);
     return QD_OK;
@@ -168,7 +171,7 @@ static qd_attr plain_attr(reader *r, const Onnx__Attribute *message)
 
 static qd_status read_attribute(reader *r, const Onnx__Attribute *message, qd_node *node, qd_error *err)
 {
-    const char *name = or_empty(message->name);
+    const char *name = qd_wire_text(message->name);
     if (!name[0] || qd_attr_find(node, name))
         return qd_fail(err, QD_INVALID_MODEL, "its name is empty or repeated");
 
@@ -188,13 +191,13 @@ static qd_status read_attribute(reader *r, const Onnx__Attribute *message, qd_no
 
 static bool is_constant_node(const Onnx__Node *message)
 {
-    return is_default_domain(message->domain) && strcmp(or_empty(message->op_type), "Constant") == 0;
+    return qd_wire_is_default_domain(message->domain) && strcmp(qd_wire_text(message->op_type), "Constant") == 0;
 }
 
 /* The forms of Constant other than a tensor. */
 static qd_status borrow_numbers(const Onnx__Attribute *message, qd_tensor *numbers, qd_error *err)
 {
-    const char *name = or_empty(message->name);
+    const char *name = qd_wire_text(message->name);
     if (strcmp(name, "value_int") == 0 && message->type == QD_WIRE_ATTR_INT)
         *numbers = (qd_tensor){QD_I64, QD_SCALAR_SHAPE, (void *)&message->i, NULL};
     else if (strcmp(name, "value_ints") == 0 && message->type == QD_WIRE_ATTR_INTS)
@@ -204,7 +207,7 @@ static qd_status borrow_numbers(const Onnx__Attribute *message, qd_tensor *numbe
     else if (strcmp(name, "value_floats") == 0 && message->type == QD_WIRE_ATTR_FLOATS)
         *numbers = (qd_tensor){QD_F32, QD_SHAPE((int64_t)message->n_floats), message->floats, NULL};
     else
-        return qd_fail(err, QD_UNSUPPORTED, "attribute '%s' is not supported: a constant must be dense numbers", name);
+        return qd_fail(err, QD_UNSUPPORTED, "attribute '%s' is not supported: a constant must be numbers", name);
     return QD_OK;
 }
 
@@ -213,8 +216,10 @@ static qd_status read_constant_node(reader *r, const Onnx__Node *message, qd_err
     if (message->n_input != 0 || message->n_output != 1 || message->n_attribute != 1)
         return qd_fail(err, QD_INVALID_MODEL, "it must have no input, one output and one attribute");
     const Onnx__Attribute *attribute = message->attribute[0];
-    if (strcmp(or_empty(attribute->name), "value") == 0 && attribute->t)
+    if (strcmp(qd_wire_text(attribute->name), "value") == 0 && attribute->t)
         return read_weight(r, attribute->t, message->output[0], err);
+    if (strcmp(qd_wire_text(attribute->name), "sparse_value") == 0 && attribute->sparse_tensor)
+        return read_sparse_weight(r, attribute->sparse_tensor, message->output[0], err);
 
     qd_value *value;
     qd_tensor numbers;
@@ -245,18 +250,22 @@ static qd_status connect_node(qd_node *node, const Onnx__Node *message, qd_error
 
 static qd_status read_node(reader *r, const Onnx__Node *message, qd_error *err)
 {
-    const char *op = or_empty(message->op_type);
+    const char *op = qd_wire_text(message->op_type);
     if (!op[0] || strchr(op, ':'))
         return qd_fail(err, QD_INVALID_MODEL, "an operator's name may not be empty or contain ':'");
     if (message->n_attribute > MAX_ATTRIBUTES)
         return qd_fail(err, QD_INVALID_MODEL, "it has more than %d attributes", MAX_ATTRIBUTES);
+    for (size_t i = 0; i < message->n_attribute; i++)
+        if (qd_wire_text(message->attribute[i]->ref_attr_name)[0])
+            return qd_fail(err, QD_INVALID_MODEL, "it refers to attribute '%s' of a function, but is in none",
+                           message->attribute[i]->ref_attr_name);
     if (is_constant_node(message))
         return read_constant_node(r, message, err);
-    if (!is_default_domain(message->domain))
+    if (!qd_wire_is_default_domain(message->domain))
         op = qd_arena_printf(&r->messages, "%s:%s", message->domain, op);
 
     qd_arena *arena = &r->graph->arena;
-    const char *name = qd_arena_strdup(arena, or_empty(message->name));
+    const char *name = qd_arena_strdup(arena, qd_wire_text(message->name));
     qd_node *node = op ? qd_node_create(r->graph, op, message->n_input, message->n_output, NULL) : NULL;
     if (!name || !node)
         return qd_fail_memory(err);
@@ -265,13 +274,8 @@ static qd_status read_node(reader *r, const Onnx__Node *message, qd_error *err)
     QD_TRY(connect_node(node, message, err));
     for (size_t i = 0; i < message->n_attribute; i++)
         QD_TRY_IN(read_attribute(r, message->attribute[i], node, err), err, "attribute '%s'",
-                  or_empty(message->attribute[i]->name));
+                  qd_wire_text(message->attribute[i]->name));
     return QD_OK;
-}
-
-static const char *label_of(const Onnx__Node *message)
-{
-    return or_empty(message->name)[0] || message->n_output == 0 ? or_empty(message->name) : message->output[0];
 }
 
 /* Graphs */
@@ -311,14 +315,14 @@ static qd_status read_nodes(reader *r, const Onnx__Graph *message, const qd_scop
 {
     for (size_t i = 0; i < message->n_node; i++) {
         const Onnx__Node *node = message->node[i];
-        QD_TRY_IN(read_node(r, node, err), err, "node '%s' (%s)", label_of(node), or_empty(node->op_type));
+        QD_TRY_IN(read_node(r, node, err), err, "node '%s' (%s)", qd_wire_label(node), qd_wire_text(node->op_type));
     }
     qd_node *made = r->graph->first;
     for (size_t i = 0; i < message->n_node; i++) {
         const Onnx__Node *node = message->node[i];
         if (is_constant_node(node))
             continue;
-        QD_TRY_IN(read_bodies(r, node, made, scope, err), err, "node '%s' (%s)", label_of(node), node->op_type);
+        QD_TRY_IN(read_bodies(r, node, made, scope, err), err, "node '%s' (%s)", qd_wire_label(node), node->op_type);
         made = made->next;
     }
     return QD_OK;
@@ -326,26 +330,26 @@ static qd_status read_nodes(reader *r, const Onnx__Graph *message, const qd_scop
 
 static qd_status read_graph(reader *r, const Onnx__Graph *message, const qd_scope *outer, qd_error *err)
 {
-    if (message->n_sparse_initializer > 0) {
-        const Onnx__Tensor *values = message->sparse_initializer[0]->values;
-        return qd_fail(err, QD_UNSUPPORTED, "weight '%s': sparse tensors are not supported",
-                       values ? or_empty(values->name) : "");
-    }
     if (message->n_output == 0)
         return qd_fail(err, QD_INVALID_MODEL, "the %s has no outputs", outer ? "subgraph" : "model");
-    r->graph->name = qd_arena_strdup(&r->graph->arena, or_empty(message->name));
+    r->graph->name = qd_arena_strdup(&r->graph->arena, qd_wire_text(message->name));
     r->graph->opaque = qd_wire_take_unknown(&message->base, &r->graph->arena);
 
     for (size_t i = 0; i < message->n_initializer; i++) {
         const Onnx__Tensor *weight = message->initializer[i];
-        QD_TRY_IN(read_weight(r, weight, weight->name, err), err, "weight '%s'", or_empty(weight->name));
+        QD_TRY_IN(read_weight(r, weight, weight->name, err), err, "weight '%s'", qd_wire_text(weight->name));
+    }
+    for (size_t i = 0; i < message->n_sparse_initializer; i++) {
+        const Onnx__SparseTensor *weight = message->sparse_initializer[i];
+        const char *name = weight->values ? qd_wire_text(weight->values->name) : "";
+        QD_TRY_IN(read_sparse_weight(r, weight, name, err), err, "weight '%s'", name);
     }
     for (size_t i = 0; i < message->n_input; i++)
-        QD_TRY_IN(read_input(r, message->input[i], !outer, err), err, "input '%s'", or_empty(message->input[i]->name));
+        QD_TRY_IN(read_input(r, message->input[i], !outer, err), err, "input '%s'",
+                  qd_wire_text(message->input[i]->name));
     QD_TRY(read_nodes(r, message, &(qd_scope){r->graph, outer}, err));
     for (size_t i = 0; i < message->n_output; i++)
-        QD_TRY_IN(read_output(r, message->output[i], !outer, err), err, "output '%s'",
-                  or_empty(message->output[i]->name));
+        QD_TRY_IN(read_output(r, message->output[i], err), err, "output '%s'", qd_wire_text(message->output[i]->name));
     return QD_OK;
 }
 
@@ -355,7 +359,7 @@ static qd_status read_opsets(qd_graph *graph, const Onnx__Model *message, qd_err
 {
     for (size_t i = 0; i < message->n_opset_import; i++) {
         const Onnx__Opset *opset = message->opset_import[i];
-        if (is_default_domain(opset->domain)) {
+        if (qd_wire_is_default_domain(opset->domain)) {
             graph->opset = opset->version;
             continue;
         }
@@ -368,7 +372,7 @@ static qd_status read_opsets(qd_graph *graph, const Onnx__Model *message, qd_err
 
     bool needs_default = message->n_opset_import == 0;
     for (size_t i = 0; i < message->graph->n_node; i++)
-        needs_default |= is_default_domain(message->graph->node[i]->domain);
+        needs_default |= qd_wire_is_default_domain(message->graph->node[i]->domain);
     /* The opsets come after the graph, so this is what remains of a file that is cut just there. */
     if (needs_default)
         return qd_fail(err, QD_INVALID_MODEL, "the model declares no opset for its operators; it may be truncated");
@@ -376,11 +380,11 @@ static qd_status read_opsets(qd_graph *graph, const Onnx__Model *message, qd_err
     return QD_OK;
 }
 
-static qd_status unpack_model(reader *r, const Onnx__Model **model, qd_error *err)
+static qd_status unpack_model(reader *r, Onnx__Model **model, qd_error *err)
 {
     ProtobufCMessage *message;
     qd_status status = qd_wire_unpack(&r->bundle.model, &onnx__model__descriptor, "model", &r->messages, &message, err);
-    *model = (const Onnx__Model *)message;
+    *model = (Onnx__Model *)message;
     if (status == QD_OK && !(*model)->graph)
         status = qd_fail(err, QD_INVALID_MODEL, "the file has no graph: it is truncated, or is not an ONNX model");
 
@@ -390,8 +394,9 @@ static qd_status unpack_model(reader *r, const Onnx__Model **model, qd_error *er
 
 static qd_status read_model(reader *r, qd_error *err)
 {
-    const Onnx__Model *model;
+    Onnx__Model *model;
     QD_TRY(unpack_model(r, &model, err));
+    QD_TRY(qd_inline_functions(model, r->bundle.model.bytes, &r->messages, err));
     r->graph->ir_version = model->ir_version;
     r->graph->model_opaque = qd_wire_take_unknown(&model->base, &r->graph->arena);
     QD_TRY(read_opsets(r->graph, model, err));

@@ -23,12 +23,35 @@ static ProtobufCMessage *unpack(const ProtobufCMessageDescriptor *type, const ui
     return protobuf_c_message_unpack(type, &allocator, bytes, data);
 }
 
+bool qd_wire_is_default_domain(const char *domain)
+{
+    return !domain || !domain[0] || strcmp(domain, "ai.onnx") == 0;
+}
+
+const char *qd_wire_label(const Onnx__Node *node)
+{
+    return qd_wire_text(node->name)[0] || node->n_output == 0 ? qd_wire_text(node->name) : node->output[0];
+}
+
 void *qd_wire_new(qd_arena *arena, const ProtobufCMessageDescriptor *type)
 {
     void *message = qd_arena_alloc(arena, 1, type->sizeof_message);
     if (message)
         protobuf_c_message_init(type, message);
     return message;
+}
+
+Onnx__Node *qd_wire_new_identity(qd_arena *arena, const char *input, const char *output)
+{
+    Onnx__Node *node = qd_wire_new(arena, &onnx__node__descriptor);
+    char **ends = qd_arena_copy(arena, (const char *[]){input, output}, 2 * sizeof *ends);
+    if (!node || !ends)
+        return NULL;
+    node->op_type = (char *)"Identity";
+    node->n_input = node->n_output = 1;
+    node->input = &ends[0];
+    node->output = &ends[1];
+    return node;
 }
 
 qd_status qd_wire_unpack(const qd_mapping *file, const ProtobufCMessageDescriptor *type, const char *noun,

@@ -26,8 +26,20 @@ enum {
     QD_WIRE_EXTERNAL = 1 /* TensorProto.DataLocation. */
 };
 
-/* An empty message; NULL if memory is short. */
+/* A string field, which is NULL if it is absent. */
+static inline const char *qd_wire_text(const char *text)
+{
+    return text ? text : "";
+}
+
+bool qd_wire_is_default_domain(const char *domain);
+
+/* As qd_node_label. */
+const char *qd_wire_label(const Onnx__Node *node);
+
+/* New messages; NULL if memory is short. */
 void *qd_wire_new(qd_arena *arena, const ProtobufCMessageDescriptor *type);
+Onnx__Node *qd_wire_new_identity(qd_arena *arena, const char *input, const char *output);
 
 /* Unpacks a whole file into `arena`. Messages call the file "the NOUN"; a malformed one is QD_INVALID_MODEL. */
 qd_status qd_wire_unpack(const qd_mapping *file, const ProtobufCMessageDescriptor *type, const char *noun,

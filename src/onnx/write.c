@@ -244,17 +244,9 @@ static void write_nodes(writer *w, scope *in)
 /* Makes the port a new tensor: an Identity of what it was. */
 static void copy_output(writer *w, Onnx__Graph *body, Onnx__Port *port)
 {
-    Onnx__Node *identity = qd_wire_new(w->arena, &onnx__node__descriptor);
-    char **ends = QD_ARENA_NEW(w->arena, char *, 2);
-    if (!identity || !ends)
-        return;
-    ends[0] = port->name;
-    ends[1] = port->name = (char *)qd_names_take(&w->names, port->name);
-    identity->op_type = (char *)"Identity";
-    identity->n_input = identity->n_output = 1;
-    identity->input = &ends[0];
-    identity->output = &ends[1];
-    body->node[body->n_node++] = identity;
+    const char *copy = qd_name_pool_take(&w->names.pool, port->name);
+    body->node[body->n_node++] = qd_wire_new_identity(w->arena, port->name, copy);
+    port->name = (char *)copy;
 }
 
 /* Runtimes want each output of a body to come from a node of that body, and to be listed once. */
@@ -320,7 +312,7 @@ static void write_model(writer *w, const qd_graph *graph, qd_written_model *mode
     import_domain(w, "", graph->opset);
     for (size_t i = 0; i < graph->other_opsets.count; i++)
         import_domain(w, graph->other_opsets.items[i].domain, graph->other_opsets.items[i].version);
-    w->names = (qd_names){.arena = w->arena, .top = top};
+    w->names = (qd_names){.pool.arena = w->arena, .top = top};
     write_graph(w, graph, top, NULL, 0);
     write_weights(w, model);
 

@@ -14,7 +14,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from support import QUANTD, make_model, quantd
+from support import QUANTD, make_model, quantd, run_quantd
 
 EXECUTABLE = os.path.abspath(QUANTD)  # Each test works in a folder of its own.
 RANDOM = np.random.default_rng(0)
@@ -226,3 +226,18 @@ def test_a_failure_is_status_1_and_changes_no_file(arguments, cause):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert cause in quantd(*arguments, status=1).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_operators_lists_the_public_registry():
+    listed = json.loads(quantd("operators").stdout)
+    keys = [(each["domain"], each["name"]) for each in listed]
+    assert keys == sorted(set(keys))
+    assert {domain for domain, _ in keys} <= {"ai.onnx", "com.microsoft"}
+    concat = listed[keys.index(("ai.onnx", "Concat"))]
+    assert (concat["inputs"], concat["attributes"]) == ({"least": 1, "most": None}, ["axis"])
+
+
+def test_an_output_with_no_declared_type(tmp_path):
+    model = make_model([helper.make_node("Neg", ["x"], ["y"])], {"x": ("float32", [2])}, ["y"])
+    model.graph.output[0].ClearField("type")
+    assert run_quantd(model, {"x": np.float32([1, 2])}, tmp_path)[0].tolist() == [-1, -2]

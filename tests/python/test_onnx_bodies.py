@@ -1,5 +1,7 @@
 """Subgraphs survive reading and writing: the checker accepts the result, and ONNX Runtime gives the same answers."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -7,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node as node
 
 from rewriting import refusal, rewrite
-from support import make_model, port, run_ort
+from support import make_model, port, quantd, run_ort
 
 X = np.array([1, -2, 3], np.float32)
 INPUTS = {"x": ("float32", [3]), "c": ("bool", [])}
@@ -105,3 +107,15 @@ def test_captures_that_multiply_are_refused(tmp_path):
     model = make_model([node("Many", [], ["y"], **bodies)], INPUTS, OUTPUTS)
     model.graph.input.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, []) for name in names)
     assert "read outer tensors in more than" in refusal(model, tmp_path)
+
+
+def test_inspect_looks_inside_bodies(tmp_path):
+    then = body([node("MatMul", ["x", "w"], ["t"], "inner"), node("Frobnicate", ["t"], ["u"])], ["u"])
+    otherwise = body([node("MatMul", ["x", "w"], ["t"], "other")], ["t"])
+    model = make_model([branch(then, otherwise)], INPUTS, OUTPUTS, {"w": np.eye(3, dtype=np.float32)})
+    onnx.save(model, tmp_path / "m.onnx")
+    survey = json.loads(quantd("inspect", tmp_path / "m.onnx", "--json").stdout)
+    assert {layer["name"] for layer in survey["layers"]} == {"inner", "other"}
+    assert {each["op"]: each["nodes"] for each in survey["operators"]} == {"Frobnicate": 1, "If": 1, "MatMul": 2}
+    assert "Frobnicate" in survey["unsupported"]
+    assert survey["weight_bytes"] == 36

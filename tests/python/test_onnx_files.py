@@ -164,6 +164,7 @@ INVALID = {
     "tensor 'nowhere' is not an input": node("Relu", ["nowhere"], ["z"]),
     "contain ':'": node("quantd:Relu", ["x"], ["z"]),
     "cycle": cycle,
+    "weight 'thin': it has no element type": sparse_weight,
     "its external data has no location": weight(data_type=FLOAT, data_location=TensorProto.EXTERNAL),
     "attribute 'a': its name is empty or repeated": repeated_attribute,
     "input 'z': it has no tensor type": model_input(onnx.ValueInfoProto(name="z")),
@@ -171,7 +172,6 @@ INVALID = {
 UNSUPPORTED = {
     "weight 'w': its element type, complex64": weight(data_type=TensorProto.COMPLEX64, float_data=[1, 2]),
     "9 dimensions": weight(data_type=FLOAT, dims=[1] * 9, float_data=[1]),
-    "weight 'thin': sparse": sparse_weight,
     "input 'z': its element type, string": model_input(helper.make_tensor_value_info("z", TensorProto.STRING, [1])),
     "input 'z': it is a sequence": model_input(helper.make_tensor_sequence_value_info("z", FLOAT, [1])),
     "attribute 'value_string'": node("Constant", [], ["z"], value_string="text"),
