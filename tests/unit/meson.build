@@ -18,3 +18,6 @@ endforeach
 
 # For tests/python/rewriting.py, which looks for it here.
 executable('rewrite_onnx', '../tools/rewrite_onnx.c', dependencies: core)
+
+# Likewise, for tests/python/test_strained_files.py.
+executable('strain_files', '../tools/strain_files.c', dependencies: core, link_args: ['-Wl,--wrap=posix_memalign'])
