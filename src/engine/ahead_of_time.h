@@ -12,8 +12,12 @@ qd_status qd_annotate(qd_graph *graph, qd_error *err);
 
 typedef enum qd_folding {
     QD_FOLD_KEEPING_CODES, /* Leaves DequantizeLinear, so that quantized weights stay small. */
+    QD_FOLD_KEEPING_TIES,  /* Also leaves the Transposes below, so that a tied table is not stored twice. */
     QD_FOLD_ALL,
 } qd_folding;
+
+/* Whether the node swaps the axes of a constant matrix that something else reads too. */
+bool qd_transposes_shared_matrix(const qd_node *node);
 
 /* Replaces nodes whose inputs are all constants by their results, unless those would be much larger.
  * Like the next, it leaves bodies to a call of their own, which is best made afterwards. */

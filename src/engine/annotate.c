@@ -117,7 +117,7 @@ static void copy_findings(qd_graph *graph, const qd_graph *sketch)
         }
     }
     QD_EACH_NODE(node, graph) {
-        const qd_value *output = qd_node_output(node, 0);
+        const qd_value *output = qd_node_first_output(node);
         const qd_node *twin = output ? sketch->values.items[output->id]->producer : NULL;
         QD_EACH_BODY(attr, node)
             if (twin && qd_node_body(twin, attr->name))

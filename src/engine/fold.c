@@ -15,11 +15,32 @@ typedef struct folder {
     qd_arena arena;
 } folder;
 
+bool qd_transposes_shared_matrix(const qd_node *node)
+{
+    const qd_tensor *matrix = qd_node_is(node, "Transpose") ? qd_value_constant(node->inputs[0]) : NULL;
+    if (!matrix || matrix->shape.rank != 2 || qd_value_sole_reader(node->inputs[0]))
+        return false;
+    size_t count;
+    const int64_t *order = qd_attr_ints(node, "perm", &count);
+    return !order || (count == 2 && order[0] == 1 && order[1] == 0);
+}
+
+static bool is_read_by_products(const qd_value *value)
+{
+    QD_EACH_USE(use, value)
+        if (!qd_node_is(use->node, "MatMul") && !qd_node_is(use->node, "Gemm"))
+            return false;
+    return true;
+}
+
 static bool is_foldable(const folder *fold, const qd_node *node, const qd_op *op)
 {
     if ((op->flags & QD_OP_HAS_EFFECTS) || op->channels_last)
         return false;
-    if (fold->folding == QD_FOLD_KEEPING_CODES && qd_node_is(node, "DequantizeLinear"))
+    if (fold->folding != QD_FOLD_ALL && qd_node_is(node, "DequantizeLinear"))
+        return false;
+    if (fold->folding == QD_FOLD_KEEPING_TIES && qd_transposes_shared_matrix(node) &&
+        is_read_by_products(node->outputs[0]))
         return false;
     for (size_t slot = 0; slot < node->input_count; slot++)
         if (node->inputs[slot] && !qd_value_constant(node->inputs[slot]))

@@ -27,6 +27,39 @@ qd_status qd_graph_walk(qd_graph *graph, qd_graph_visitor *visit, void *context,
     return QD_OK;
 }
 
+static qd_status sort_one(qd_graph *graph, void *context, qd_error *err)
+{
+    (void)context;
+    return qd_graph_sort(graph, err);
+}
+
+qd_status qd_graph_sort_all(qd_graph *graph, qd_error *err)
+{
+    return qd_graph_walk(graph, sort_one, NULL, err);
+}
+
+static size_t number_from(qd_graph *graph, size_t next)
+{
+    graph->scope = next++;
+    QD_EACH_NODE(node, graph)
+        QD_EACH_BODY(attr, node)
+            next = number_from(attr->graph, next);
+    return next;
+}
+
+size_t qd_graph_number_scopes(qd_graph *model)
+{
+    return number_from(model, 0);
+}
+
+qd_graph *qd_graph_scope(const qd_graph *model, size_t scope)
+{
+    qd_graph *found = model->scope == scope ? (qd_graph *)model : NULL;
+    for (size_t i = 0; !found && i < model->bodies.count; i++)
+        found = qd_graph_scope(model->bodies.items[i], scope);
+    return found;
+}
+
 /* The body's input for an input slot of its node that holds a capture. */
 static qd_port *capture_port(const qd_node *node, size_t slot, const qd_graph *body)
 {

@@ -34,6 +34,14 @@ typedef qd_status qd_graph_visitor(qd_graph *graph, void *context, qd_error *err
 /* Visits a graph, and then the bodies that it has by then, at every depth. Stops at the first failure. */
 qd_status qd_graph_walk(qd_graph *graph, qd_graph_visitor *visit, void *context, qd_error *err);
 
+/* qd_graph_sort, for the graph and its bodies. */
+qd_status qd_graph_sort_all(qd_graph *graph, qd_error *err);
+
+/* Numbers a model's graph, from 0, and its bodies at every depth; returns how many there are. With the id of a value,
+ * such a *scope* finds it in the model and in any clone. */
+size_t qd_graph_number_scopes(qd_graph *model);
+qd_graph *qd_graph_scope(const qd_graph *model, size_t scope);
+
 /* Restores the rules above, for the graph's own nodes, after a pass: a capture that has become a constant moves into
  * the bodies, and one that no body reads is dropped. */
 void qd_graph_settle_captures(qd_graph *graph);

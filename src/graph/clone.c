@@ -17,6 +17,7 @@ static void copy_header(qd_graph *clone, const qd_graph *graph)
     clone->name = qd_arena_strdup(&clone->arena, graph->name);
     clone->opaque = copy_opaque(clone, graph->opaque);
     clone->model_opaque = copy_opaque(clone, graph->model_opaque);
+    clone->scope = graph->scope;
     clone->ir_version = graph->ir_version;
     clone->opset = graph->opset;
     for (size_t i = 0; i < graph->other_opsets.count; i++) {

@@ -130,6 +130,15 @@ qd_value *qd_value_create(qd_graph *graph, const char *name)
     return value;
 }
 
+void qd_value_rename(qd_graph *graph, qd_value *value, const char *name)
+{
+    const char *unique = unique_name(graph, name);
+    if (unique && qd_map_put(&graph->values_by_name, unique, value))
+        value->name = unique;
+    else
+        graph->arena.failed = true;
+}
+
 /* The slot in which the value's producer writes it. */
 static size_t slot_of(const qd_value *value)
 {
@@ -314,6 +323,14 @@ qd_value *qd_node_output(const qd_node *node, size_t slot)
     return node && slot < node->output_count ? node->outputs[slot] : NULL;
 }
 
+qd_value *qd_node_first_output(const qd_node *node)
+{
+    for (size_t slot = 0; slot < node->output_count; slot++)
+        if (node->outputs[slot])
+            return node->outputs[slot];
+    return NULL;
+}
+
 bool qd_node_is(const qd_node *node, const char *op)
 {
     return node && strcmp(node->op, op) == 0;
@@ -321,6 +338,6 @@ bool qd_node_is(const qd_node *node, const char *op)
 
 const char *qd_node_label(const qd_node *node)
 {
-    const qd_value *output = qd_node_output(node, 0);
+    const qd_value *output = qd_node_first_output(node);
     return node->name[0] || !output ? node->name : output->name;
 }

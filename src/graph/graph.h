@@ -111,6 +111,7 @@ struct qd_graph {
     qd_map values_by_name;
     QD_LIST(qd_tensor *) attr_tensors; /* To release them. */
     QD_LIST(qd_graph *) bodies;        /* Likewise. */
+    size_t scope;                      /* Its number among the graphs of its model (body.h); a clone keeps it. */
     qd_opaque opaque;
 
     /* Of the model as a whole. */
@@ -161,6 +162,9 @@ qd_value *qd_graph_find(const qd_graph *graph, const char *name);
 /* A new value called `name` or, if that is taken, `name` and a number. */
 qd_value *qd_value_create(qd_graph *graph, const char *name);
 
+/* Likewise for a value that is there. Its old name stays taken. */
+void qd_value_rename(qd_graph *graph, qd_value *value, const char *name);
+
 /* Makes the value a constant, in place of what it was. Takes over the tensor's reference and zeroes `*tensor`. */
 void qd_value_set_constant(qd_value *value, qd_tensor *tensor);
 
@@ -198,6 +202,9 @@ void qd_node_set_output(qd_node *node, size_t slot, qd_value *value);
 /* NULL if the slot is omitted or past the end. */
 qd_value *qd_node_input(const qd_node *node, size_t slot);
 qd_value *qd_node_output(const qd_node *node, size_t slot);
+
+/* The first that is not omitted; NULL if all are. */
+qd_value *qd_node_first_output(const qd_node *node);
 
 /* Accepts NULL. */
 bool qd_node_is(const qd_node *node, const char *op);

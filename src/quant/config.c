@@ -22,12 +22,12 @@ static const choice precision = {
     WORDS("w8a16", "w4", "fp8", "fp16", "bf16", "msfp11", "msfp12", "msfp13", "msfp14", "msfp15", "msfp16", "mx4",
           "mx6", "mx9", "mxint8", "mxfp8", "mxfp6", "mxfp4", "nvfp4", "bfp"),
 };
+static const choice format = {"format", WORDS("qdq", "qoperator"), WORDS("bfp-ops")};
 static const choice calibrator = {"calibrator", WORDS("auto", "minmax", "percentile", "mse"), WORDS("entropy")};
 static const choice external_data = {"external_data", WORDS("auto", "always", "never"), NULL};
 
 /* Keys whose values make no difference yet. */
 static const choice other_choices[] = {
-    {"format", WORDS("qdq"), WORDS("qoperator", "bfp-ops")},
     {"target", WORDS("cpu", "quantd"), WORDS("tensorrt")},
     {"rest", WORDS("keep"), WORDS("fp32", "fp16", "bf16")},
     {"device", WORDS("auto", "cpu"), WORDS("cuda")},
@@ -180,6 +180,8 @@ static qd_status read_all(qd_config *config, qd_error *err)
     config->calibrator = (qd_calibrator)index;
     QD_TRY(read_choice(config->filled, &external_data, &index, err));
     config->external_data = (qd_external_data)index;
+    QD_TRY(read_choice(config->filled, &format, &index, err));
+    config->format = (qd_format)index;
     for (size_t i = 0; i < QD_COUNT(other_choices); i++)
         QD_TRY(read_choice(config->filled, &other_choices[i], &index, err));
     QD_TRY(read_rules(config, err));

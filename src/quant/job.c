@@ -12,6 +12,7 @@
 #include "quant/rules.h"
 #include "quant/smoothing.h"
 #include "quant/survey.h"
+#include "quant/weights.h"
 
 enum {
     FEWEST_GOOD_FEEDS = 8
@@ -130,10 +131,9 @@ static qd_status analyse(job *self, qd_error *err)
     QD_TRY(qd_smooth(self->shop.threads, self->graph, &self->plan, err));
 
     qd_begin_stage(&self->shop, "analyse", 0.75);
-    QD_TRY(qd_placement_init(&self->placement, self->graph, &self->plan, &self->config, err));
-    if (!qd_plan_uses(&self->plan, QD_PRECISION_INT8))
-        return QD_OK;
-    return qd_calibrate(&self->shop, self->graph, &self->shaping, self->config.calibrator, &self->placement, err);
+    QD_TRY(qd_placement_init(&self->placement, self->graph, err));
+    QD_TRY(qd_calibrate(&self->shop, self->graph, &self->shaping, &self->config, &self->plan, &self->placement, err));
+    return qd_round_layers(self->shop.threads, self->graph, &self->placement, &self->plan, err);
 }
 
 static qd_status emit(job *self, qd_error *err)
@@ -141,7 +141,7 @@ static qd_status emit(job *self, qd_error *err)
     qd_begin_stage(&self->shop, "emit", 0.8);
     if (self->judging.count > 0)
         QD_TRY(qd_measure_layers(&self->shop, self->graph, &self->judging, &self->placement, &self->plan, err));
-    QD_TRY(qd_emit(self->shop.threads, self->graph, &self->plan, &self->placement, err));
+    QD_TRY(qd_emit(self->graph, &self->plan, &self->placement, &self->config, err));
     const qd_onnx_target target = {self->spec->output_path, self->config.external_data, self->spec->data_is_beside};
     return qd_onnx_draft_write(&self->result, self->graph, &target, err);
 }

@@ -1,5 +1,7 @@
 #include "quant/layers.h"
 
+#include "base/numbers.h"
+#include "engine/ahead_of_time.h"
 #include "graph/attr.h"
 #include "ops/registry.h"
 
@@ -10,9 +12,38 @@ enum {
     MOST_STEPS_TO_SOFTMAX = 6,
 };
 
+/* Operators whose weights can only be stored small. An axis of -1 is the last. */
+typedef struct float_layer {
+    const char *op;
+    unsigned slots;
+    int axis;
+} float_layer;
+
+static const float_layer float_layers[] = {
+    {"LSTM", QD_SLOT(1) | QD_SLOT(2), 1},
+    {"GRU", QD_SLOT(1) | QD_SLOT(2), 1},
+    {"RNN", QD_SLOT(1) | QD_SLOT(2), 1},
+    {"Einsum", QD_SLOT(0) | QD_SLOT(1), -1},
+    {"com.microsoft:Attention", QD_SLOT(1), -1},
+    {"com.microsoft:FusedMatMul", QD_SLOT(1), -1},
+    {"com.microsoft:EmbedLayerNormalization", QD_SLOT(2), 0},
+};
+
+static bool is_product(const qd_node *node)
+{
+    return qd_node_is(node, "MatMul") || qd_node_is(node, "Gemm");
+}
+
+static const qd_node *tying_transpose(const qd_node *node, size_t slot)
+{
+    const qd_node *transpose = is_product(node) ? qd_value_made_by(qd_node_input(node, slot), "Transpose") : NULL;
+    return transpose && qd_transposes_shared_matrix(transpose) ? transpose : NULL;
+}
+
 static const qd_tensor *weights_in(const qd_node *node, size_t slot)
 {
-    const qd_tensor *tensor = qd_value_constant(qd_node_input(node, slot));
+    const qd_node *transpose = tying_transpose(node, slot);
+    const qd_tensor *tensor = qd_value_constant(transpose ? transpose->inputs[0] : qd_node_input(node, slot));
     return tensor && tensor->dtype == QD_F32 && qd_tensor_count(tensor) > 0 ? tensor : NULL;
 }
 
@@ -75,34 +106,99 @@ static qd_layer_kind kind_of_product(const qd_node *node)
     return qd_node_is(node, "MatMul") && is_attention(node) ? QD_LAYER_ATTENTION : QD_NOT_A_LAYER;
 }
 
+/* Any tensor, with a column for each position along one axis. */
+static qd_weight_view view_along(const qd_node *node, size_t slot, int axis)
+{
+    const qd_tensor *tensor = weights_in(node, slot);
+    const qd_shape *shape = &tensor->shape;
+    qd_weight_view view = {.slot = slot, .tensor = tensor, .axis = axis < 0 ? axis + shape->rank : axis, .groups = 1};
+    size_t outer = qd_shape_product(shape, 0, view.axis);
+    size_t inner = qd_shape_product(shape, view.axis + 1, shape->rank);
+    view.is_tied = tying_transpose(node, slot) != NULL;
+    view.columns = (size_t)shape->dims[view.axis];
+    view.column_stride = inner;
+    bool columns_lead = view.axis == 0;
+    view.taps = columns_lead ? qd_shape_product(shape, 2, shape->rank) : inner;
+    view.tap_stride = 1;
+    view.depth = columns_lead ? (size_t)shape->dims[1] : outer;
+    view.depth_stride = columns_lead ? view.taps : view.columns * inner;
+    return view;
+}
+
+static qd_weight_view view_of_product(const qd_node *node)
+{
+    const qd_tensor *right = weights_in(node, 1);
+    size_t slot = right && right->shape.rank >= 2;
+    bool columns_lead = slot == 1 ? qd_attr_int(node, "transB", 0) : !qd_attr_int(node, "transA", 0);
+    bool is_tied = tying_transpose(node, slot) != NULL;
+    return view_along(node, slot, columns_lead != is_tied ? 0 : -1);
+}
+
+static size_t views_of_float_layer(const qd_node *node, qd_weight_view views[QD_MOST_WEIGHTS])
+{
+    size_t count = 0;
+    for (const float_layer *kind = float_layers; kind < float_layers + QD_COUNT(float_layers); kind++) {
+        for (size_t slot = 0; qd_node_is(node, kind->op) && kind->slots >> slot; slot++) {
+            const qd_tensor *tensor = kind->slots & QD_SLOT(slot) ? weights_in(node, slot) : NULL;
+            if (!tensor || tensor->shape.rank < 2)
+                continue;
+            views[count] = view_along(node, slot, kind->axis);
+            count += views[count].taps * views[count].depth >= LEAST_TABLE_SIDE;
+        }
+    }
+    return count;
+}
+
 qd_layer_kind qd_layer_kind_of(const qd_node *node)
 {
-    if (qd_node_is(node, "MatMul") || qd_node_is(node, "Gemm"))
+    if (is_product(node))
         return kind_of_product(node);
     if (qd_node_is(node, "Conv") && has_filters(node))
         return QD_LAYER_CONV;
+    if (qd_node_is(node, "ConvTranspose") && has_filters(node))
+        return QD_LAYER_CONV_TRANSPOSE;
     int64_t axis = qd_attr_int(node, "axis", 0);
     if (qd_node_is(node, "Gather") && is_table(weights_in(node, 0)) && (axis == 0 || axis == -2))
         return QD_LAYER_EMBEDDING;
-    return QD_NOT_A_LAYER;
+    qd_weight_view views[QD_MOST_WEIGHTS];
+    return views_of_float_layer(node, views) > 0 ? QD_LAYER_OTHER : QD_NOT_A_LAYER;
+}
+
+size_t qd_layer_all_weights(const qd_node *node, qd_layer_kind kind, qd_weight_view views[QD_MOST_WEIGHTS])
+{
+    if (kind == QD_LAYER_ATTENTION)
+        return 0;
+    if (is_product(node)) {
+        views[0] = view_of_product(node);
+    } else if (kind == QD_LAYER_CONV) {
+        views[0] = view_along(node, 1, 0);
+        views[0].groups = (size_t)qd_attr_int(node, "group", 1);
+    } else if (kind == QD_LAYER_CONV_TRANSPOSE) {
+        /* Its groups lie along axis 0, so they share the scales along axis 1. */
+        views[0] = view_along(node, 1, 1);
+    } else if (kind == QD_LAYER_EMBEDDING) {
+        views[0] = view_along(node, 0, 0);
+    } else {
+        return views_of_float_layer(node, views);
+    }
+    return 1;
 }
 
 qd_weight_view qd_layer_weights(const qd_node *node, qd_layer_kind kind)
 {
-    const qd_tensor *right = weights_in(node, 1);
-    bool is_right = kind != QD_LAYER_EMBEDDING && right && right->shape.rank >= 2;
-    const qd_tensor *tensor = &node->inputs[is_right]->constant;
-    const qd_shape *shape = &tensor->shape;
-    bool columns_lead =
-        is_right ? kind == QD_LAYER_CONV || qd_attr_int(node, "transB", 0) : !qd_attr_int(node, "transA", 0);
+    qd_weight_view views[QD_MOST_WEIGHTS] = {0};
+    qd_layer_all_weights(node, kind, views);
+    return views[0];
+}
 
-    qd_weight_view view = {
-        .slot = is_right, .tensor = tensor, .axis = columns_lead ? 0 : shape->rank - 1, .tap_stride = 1};
-    view.columns = (size_t)shape->dims[view.axis];
-    view.groups = (size_t)qd_attr_int(node, "group", 1);
-    view.taps = columns_lead ? qd_shape_product(shape, 2, shape->rank) : 1;
-    view.depth = columns_lead ? (size_t)shape->dims[1] : qd_shape_product(shape, 0, view.axis);
-    view.column_stride = columns_lead ? view.depth * view.taps : 1;
-    view.depth_stride = columns_lead ? view.taps : view.columns;
-    return view;
+const qd_tensor *qd_layer_bias(const qd_node *node, qd_layer_kind kind)
+{
+    size_t channels = qd_layer_weights(node, kind).columns;
+    if (kind == QD_LAYER_CONV_TRANSPOSE)
+        channels *= (size_t)qd_attr_int(node, "group", 1);
+    const qd_tensor *bias = qd_value_constant(qd_node_input(node, 2));
+    if (!bias || bias->dtype != QD_F32 || bias->shape.rank < 1 || qd_tensor_count(bias) != channels ||
+        (size_t)bias->shape.dims[bias->shape.rank - 1] != channels || !qd_tensor_is_finite(bias))
+        return NULL;
+    return qd_attr_float(node, "alpha", 1) == 1 && qd_attr_float(node, "beta", 1) == 1 ? bias : NULL;
 }

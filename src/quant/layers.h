@@ -7,20 +7,27 @@
 typedef enum qd_layer_kind {
     QD_NOT_A_LAYER,
     QD_LAYER_CONV,
+    QD_LAYER_CONV_TRANSPOSE,
     QD_LAYER_DENSE,     /* MatMul or Gemm with a matrix of weights on the right. */
     QD_LAYER_ATTENTION, /* A product of two activations, just before or after a Softmax. */
     QD_LAYER_EMBEDDING, /* Gather from a table. */
-    QD_LAYER_OTHER,     /* A product with weights that no integer kernel takes: on the left, or in a stack. */
+    QD_LAYER_OTHER,     /* Weights that no integer kernel takes: recurrent ones, those on the left, or a stack. */
 } qd_layer_kind;
 
 /* For a prepared graph. */
 qd_layer_kind qd_layer_kind_of(const qd_node *node);
 
+static inline bool qd_is_convolution(qd_layer_kind kind)
+{
+    return kind == QD_LAYER_CONV || kind == QD_LAYER_CONV_TRANSPOSE;
+}
+
 /* A layer's weights as columns, each of which makes one output channel and has one scale. */
 typedef struct qd_weight_view {
     size_t slot;
     const qd_tensor *tensor;
-    int axis; /* The one that counts columns. */
+    bool is_tied; /* The node reads the matrix through a Transpose, which stays since others read it as it is. */
+    int axis;     /* The one of `tensor` that counts columns. */
     size_t columns;
     size_t column_stride;
     size_t groups; /* Of columns, each with `depth` input channels of its own. */
@@ -31,7 +38,17 @@ typedef struct qd_weight_view {
     size_t depth_stride;
 } qd_weight_view;
 
-/* For any kind but attention. */
+enum {
+    QD_MOST_WEIGHTS = 2 /* Tensors of one layer. */
+};
+
+/* Fills in a view of each of the layer's weight tensors, and returns their number. */
+size_t qd_layer_all_weights(const qd_node *node, qd_layer_kind kind, qd_weight_view views[QD_MOST_WEIGHTS]);
+
+/* The first of them, for any kind but attention. */
 qd_weight_view qd_layer_weights(const qd_node *node, qd_layer_kind kind);
+
+/* The bias, if it is a constant with one number for each output channel that integer kernels can add to their sums. */
+const qd_tensor *qd_layer_bias(const qd_node *node, qd_layer_kind kind);
 
 #endif

@@ -1,57 +1,73 @@
 /* An int8 layer's inputs are read as codes. Other runtimes have an integer kernel for a convolution only if its output
- * is codes too, so from there 8 bits are carried on through activations, pooling and residual sums. A matrix product's
- * output stays float, and with it the masks, residual streams and normalisations of transformers. */
+ * is codes too, so from there 8 bits are carried on through activations, pooling, joins and residual sums. A matrix
+ * product's output stays float, and with it the masks, residual streams and normalisations of transformers. */
 #include "quant/placement.h"
 
-#include "ops/registry.h"
+#include "quant/carriers.h"
 #include "quant/rules.h"
 
 typedef struct outlook {
-    bool reaches_int8; /* Some int8 layer depends on the value, so rounding it early can save time. */
-    bool is_exposed;   /* Its elements appear in an output of the model, and those are never rounded to 8 bits. */
-    bool is_int8_conv; /* It is the output of one. */
+    bool reaches_int8;     /* Some int8 layer depends on the value, so rounding it early can save time. */
+    bool is_exposed;       /* Its elements appear in an output of its graph, and those are never rounded to 8 bits. */
+    bool has_float_reader; /* Something that is no int8 layer would see it rounded. */
+    qd_layer_kind int8_maker; /* The kind of the int8 layer whose output it is, if any. */
+    const qd_value *origin;   /* The stored value that it is an elementwise function of, if any. */
 } outlook;
 
+/* For one graph of the model. Both arrays are indexed by value id. */
 typedef struct placer {
     const qd_config *config;
     qd_site *sites;
     outlook *outlooks;
 } placer;
 
-static bool is_clamp(const qd_node *node)
+static qd_carrier carrier_of(const placer *place, const qd_node *node)
 {
-    return qd_node_is(node, "Relu") || qd_node_is(node, "Clip");
+    const qd_layer_rule *rule = qd_rule_for(place->config, node);
+    return rule && rule->precision == QD_PRECISION_KEEP ? QD_CARRIES_NOTHING : qd_carrier_of(node);
 }
 
-static bool passes_elements(const qd_node *node)
+static bool is_int8_layer(const placer *place, const qd_node *node)
 {
-    return is_clamp(node) || qd_node_is(node, "Concat") || qd_node_is(node, "Split") ||
-           qd_node_has_flags(node, QD_OP_KEEPS_SCALE);
+    return qd_node_output(node, 0) && place->outlooks[node->outputs[0]->id].int8_maker != QD_NOT_A_LAYER;
+}
+
+/* What the node's inputs inherit from its outputs. */
+static outlook look_through(const placer *place, const qd_node *node)
+{
+    outlook ahead = {0};
+    if (qd_reads_shapes_only(node))
+        return ahead;
+    for (size_t slot = 0; slot < node->output_count; slot++) {
+        const outlook *output = node->outputs[slot] ? &place->outlooks[node->outputs[slot]->id] : &ahead;
+        ahead.reaches_int8 |= output->reaches_int8;
+        ahead.is_exposed |= output->is_exposed && qd_passes_elements(node);
+        ahead.has_float_reader |= output->has_float_reader;
+    }
+    qd_carrier carrier = carrier_of(place, node);
+    if (is_int8_layer(place, node) || (carrier == QD_CARRIES_SUMS && ahead.reaches_int8))
+        ahead.has_float_reader = false;
+    else if (carrier == QD_CARRIES_NOTHING)
+        ahead.has_float_reader = true;
+    return ahead;
 }
 
 static void look_ahead(const placer *place, const qd_graph *graph)
 {
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        place->outlooks[graph->outputs.items[i].value->id].is_exposed = true;
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        outlook *output = &place->outlooks[graph->outputs.items[i].value->id];
+        output->is_exposed = true;
+        output->has_float_reader = true;
+    }
     for (const qd_node *node = graph->last; node; node = node->previous) {
-        outlook ahead = {0};
-        for (size_t slot = 0; slot < node->output_count; slot++) {
-            const outlook *output = node->outputs[slot] ? &place->outlooks[node->outputs[slot]->id] : &ahead;
-            ahead.reaches_int8 |= output->reaches_int8 && !qd_node_has_flags(node, QD_OP_READS_SHAPES_ONLY);
-            ahead.is_exposed |= output->is_exposed && passes_elements(node);
-        }
+        outlook ahead = look_through(place, node);
         for (size_t slot = 0; slot < node->input_count; slot++) {
             outlook *input = node->inputs[slot] ? &place->outlooks[node->inputs[slot]->id] : &ahead;
             input->reaches_int8 |= ahead.reaches_int8;
             input->is_exposed |= ahead.is_exposed;
+            input->has_float_reader |= ahead.has_float_reader;
         }
     }
-}
-
-static bool is_kept(const placer *place, const qd_node *node)
-{
-    const qd_layer_rule *rule = qd_rule_for(place->config, node);
-    return rule && rule->precision == QD_PRECISION_KEEP;
 }
 
 static bool is_stored(const placer *place, const qd_value *value)
@@ -61,36 +77,96 @@ static bool is_stored(const placer *place, const qd_value *value)
 
 static bool may_store(const placer *place, const qd_value *value)
 {
-    return place->outlooks[value->id].reaches_int8 && !place->outlooks[value->id].is_exposed;
+    return value && place->outlooks[value->id].reaches_int8 && !place->outlooks[value->id].is_exposed;
+}
+
+/* Whether all that depends on the value is rounded anyway, so that rounding it costs next to nothing. */
+static bool is_safe_to_store(const placer *place, const qd_value *value)
+{
+    return may_store(place, value) && !place->outlooks[value->id].has_float_reader;
+}
+
+static void store(const placer *place, const qd_value *value, bool is_image)
+{
+    place->sites[value->id].storage = QD_STORED_AS_CODES;
+    place->sites[value->id].is_image = is_image;
 }
 
 /* A Relu or Clip is part of requantizing, so it is the value after it that is stored. */
 static void store_result(const placer *place, const qd_value *value, bool is_image)
 {
     const qd_node *reader = qd_value_sole_reader(value);
-    if (is_clamp(reader) && reader->inputs[0] == value)
+    if (qd_is_clamp(reader) && reader->inputs[0] == value)
         value = reader->outputs[0];
-    if (may_store(place, value)) {
-        place->sites[value->id].storage = QD_STORED_AS_CODES;
-        place->sites[value->id].is_image = is_image;
+    if (may_store(place, value))
+        store(place, value, is_image);
+}
+
+static const qd_value *origin_of(const placer *place, const qd_value *value)
+{
+    return is_stored(place, value) ? value : place->outlooks[value->id].origin;
+}
+
+/* The stored value that all the node's inputs, single numbers aside, are functions of; NULL if there is none. */
+static const qd_value *common_origin(const placer *place, const qd_node *node)
+{
+    const qd_value *common = NULL;
+    for (size_t slot = 0; slot < node->input_count; slot++) {
+        const qd_value *input = node->inputs[slot];
+        if (!input || (qd_value_constant(input) && qd_tensor_count(&input->constant) == 1))
+            continue;
+        if (!origin_of(place, input) || (common && origin_of(place, input) != common))
+            return NULL;
+        common = origin_of(place, input);
+    }
+    return common;
+}
+
+/* An activation function runs on codes as a table, so only its last value is stored, and only once a carrier wants it.
+ * Returns whether all `count` inputs now are. */
+static bool store_inputs(const placer *place, const qd_node *node, size_t count)
+{
+    for (size_t slot = 0; slot < count; slot++) {
+        const qd_value *input = node->inputs[slot];
+        if (!is_stored(place, input) && !(origin_of(place, input) && is_safe_to_store(place, input)))
+            return false;
+    }
+    for (size_t slot = 0; slot < count; slot++)
+        if (!is_stored(place, node->inputs[slot]))
+            store(place, node->inputs[slot], place->sites[origin_of(place, node->inputs[slot])->id].is_image);
+    return true;
+}
+
+static void carry_same_codes(const placer *place, const qd_node *node)
+{
+    for (size_t slot = 0; slot < node->output_count; slot++)
+        if (!may_store(place, node->outputs[slot]))
+            return;
+    if (!store_inputs(place, node, 1))
+        return;
+    const qd_site *input = &place->sites[node->inputs[0]->id];
+    for (size_t slot = 0; slot < node->output_count; slot++) {
+        store(place, node->outputs[slot], input->is_image && qd_keeps_channels(node));
+        place->sites[node->outputs[slot]->id].owner = input->owner;
     }
 }
 
 static void carry(const placer *place, const qd_node *node)
 {
     const qd_value *output = node->outputs[0];
-    if (place->outlooks[output->id].is_int8_conv) {
+    qd_carrier carrier = carrier_of(place, node);
+    if (qd_is_convolution(place->outlooks[output->id].int8_maker)) {
         store_result(place, output, true);
+    } else if (carrier == QD_CARRIES_NOTHING || is_stored(place, output)) {
         return;
-    }
-    if (!qd_node_input(node, 0) || !is_stored(place, node->inputs[0]) || is_kept(place, node))
-        return;
-    const qd_site *input = &place->sites[node->inputs[0]->id];
-    if (qd_node_is(node, "Add") && is_stored(place, node->inputs[1])) {
-        store_result(place, output, input->is_image);
-    } else if (qd_node_has_flags(node, QD_OP_KEEPS_SCALE) && node->output_count == 1 && may_store(place, output)) {
-        place->sites[output->id] = *input;
-        place->sites[output->id].is_image &= qd_op_find(node->op)->channels_last != 0;
+    } else if (carrier == QD_CARRIES_SAME_CODES) {
+        carry_same_codes(place, node);
+    } else if (carrier != QD_CARRIES_NEW_CODES && common_origin(place, node)) {
+        place->outlooks[output->id].origin = common_origin(place, node);
+    } else if (carrier != QD_CARRIES_FUNCTION) {
+        bool is_wanted = carrier == QD_CARRIES_SUMS ? may_store(place, output) : is_safe_to_store(place, output);
+        if (is_wanted && store_inputs(place, node, node->input_count))
+            store_result(place, output, place->sites[node->inputs[0]->id].is_image);
     }
 }
 
@@ -99,39 +175,71 @@ static void mark_layer(const placer *place, const qd_layer *layer, const qd_node
     for (size_t slot = 0; slot < qd_layer_coded_inputs(layer); slot++) {
         size_t id = node->inputs[slot]->id;
         place->sites[id].storage = QD_READ_AS_CODES;
-        place->sites[id].is_image = layer->kind == QD_LAYER_CONV;
+        place->sites[id].is_image = qd_is_convolution(layer->kind);
         place->sites[id].channels = layer->kind == QD_LAYER_DENSE ? layer->input : NULL;
         place->outlooks[id].reaches_int8 = true;
     }
-    place->outlooks[layer->output_id].is_int8_conv =
-        layer->kind == QD_LAYER_CONV && layer->precision == QD_PRECISION_INT8;
+    if (layer->precision == QD_PRECISION_INT8)
+        place->outlooks[layer->output_id].int8_maker = layer->kind;
 }
 
-qd_status qd_placement_init(qd_placement *placement, const qd_graph *graph, const qd_plan *plan,
-                            const qd_config *config, qd_error *err)
+static void place_graph(const placer *place, const qd_graph *model, const qd_graph *graph, const qd_plan *plan)
 {
-    size_t count = graph->values.count;
-    placer place = {config, QD_NEW_ARRAY(qd_site, count), QD_NEW_ARRAY(outlook, count)};
-    *placement = (qd_placement){place.sites, count};
-    if (!place.sites || !place.outlooks) {
-        qd_free(place.outlooks);
-        return qd_fail_memory(err);
-    }
-
-    for (size_t id = 0; id < count; id++)
-        place.sites[id].owner_id = id;
     for (size_t i = 0; i < plan->layers.count; i++)
-        mark_layer(&place, &plan->layers.items[i], qd_layer_node(&plan->layers.items[i], graph));
-    look_ahead(&place, graph);
+        if (plan->layers.items[i].scope == graph->scope)
+            mark_layer(place, &plan->layers.items[i], qd_layer_node(&plan->layers.items[i], model));
+    look_ahead(place, graph);
     QD_EACH_NODE(node, graph)
         if (qd_node_output(node, 0))
-            carry(&place, node);
-    qd_free(place.outlooks);
+            carry(place, node);
+}
+
+qd_status qd_place(qd_placement *placement, const qd_graph *model, const qd_plan *plan, const qd_config *config,
+                   qd_error *err)
+{
+    outlook *outlooks = QD_NEW_ARRAY(outlook, placement->count);
+    if (!outlooks)
+        return qd_fail_memory(err);
+    for (qd_site *site = placement->sites; site < placement->sites + placement->count; site++) {
+        site->storage = QD_STAYS_FLOAT;
+        site->owner = site;
+    }
+    for (size_t scope = 0; scope < placement->scope_starts.count; scope++) {
+        size_t start = placement->scope_starts.items[scope];
+        placer place = {config, placement->sites + start, outlooks + start};
+        place_graph(&place, model, qd_graph_scope(model, scope), plan);
+    }
+    qd_free(outlooks);
+    return QD_OK;
+}
+
+qd_status qd_placement_init(qd_placement *placement, const qd_graph *model, qd_error *err)
+{
+    *placement = (qd_placement){0};
+    size_t count = 0;
+    for (const qd_graph *graph = model; graph; graph = qd_graph_scope(model, graph->scope + 1)) {
+        if (!qd_list_push(&placement->scope_starts, count))
+            return qd_fail_memory(err);
+        count += graph->values.count;
+    }
+    placement->sites = QD_NEW_ARRAY(qd_site, count);
+    if (!placement->sites)
+        return qd_fail_memory(err);
+    for (const qd_graph *graph = model; graph; graph = qd_graph_scope(model, graph->scope + 1))
+        for (size_t id = 0; id < graph->values.count; id++)
+            placement->sites[placement->count++] = (qd_site){.scope = graph->scope, .id = id};
     return QD_OK;
 }
 
 void qd_placement_deinit(qd_placement *placement)
 {
     qd_free(placement->sites);
+    qd_free(placement->scope_starts.items);
     *placement = (qd_placement){0};
+}
+
+qd_site *qd_site_of(const qd_placement *placement, const qd_graph *graph, const qd_value *value)
+{
+    size_t index = placement->scope_starts.items[graph->scope] + value->id;
+    return index < placement->count && placement->sites[index].scope == graph->scope ? &placement->sites[index] : NULL;
 }

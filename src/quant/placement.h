@@ -11,22 +11,47 @@ typedef enum qd_storage {
     QD_STORED_AS_CODES, /* Every reader sees it quantized, so it need never exist as floats. */
 } qd_storage;
 
+typedef enum qd_calibration {
+    QD_NOT_CALIBRATED,
+    QD_NEVER_SEEN, /* No sample reached it, or it was empty in all. */
+    QD_CALIBRATED,
+} qd_calibration;
+
+/* One value of the model. */
 typedef struct qd_site {
+    size_t scope;
+    size_t id;
+
     qd_storage storage;
-    size_t owner_id; /* The value whose range it shares, because its elements come from there; else its own id. */
-    bool is_image;   /* It belongs to a convolution's world, where the engine keeps channels last. */
+    struct qd_site *owner;       /* The site whose range it shares, since its elements come from there; else itself. */
+    bool is_image;               /* It belongs to a convolution's world, where the engine keeps channels last. */
     const qd_channels *channels; /* With their influence, if dense layers read it; else NULL. */
-    qd_coding coding;            /* Of an owner, once calibrated. */
+
+    /* Of an owner. These outlast a change of plan. */
+    qd_calibration calibration;
+    qd_coding coding;
 } qd_site;
 
 typedef struct qd_placement {
-    qd_site *sites; /* By value id. */
+    qd_site *sites; /* By scope, then by value id. */
     size_t count;
+    QD_LIST(size_t) scope_starts;
 } qd_placement;
 
-/* Deinit the placement even on failure. */
-qd_status qd_placement_init(qd_placement *placement, const qd_graph *graph, const qd_plan *plan,
-                            const qd_config *config, qd_error *err);
+/* Makes a site for each value that the model has now. Deinit the placement even on failure. */
+qd_status qd_placement_init(qd_placement *placement, const qd_graph *model, qd_error *err);
 void qd_placement_deinit(qd_placement *placement);
+
+/* Decides the storage of every site, afresh. */
+qd_status qd_place(qd_placement *placement, const qd_graph *model, const qd_plan *plan, const qd_config *config,
+                   qd_error *err);
+
+/* For a value of `graph`, which is the model, a clone or a body of either. NULL for a value that was made later. */
+qd_site *qd_site_of(const qd_placement *placement, const qd_graph *graph, const qd_value *value);
+
+static inline qd_value *qd_site_value(const qd_site *site, const qd_graph *model)
+{
+    return qd_graph_scope(model, site->scope)->values.items[site->id];
+}
 
 #endif

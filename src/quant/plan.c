@@ -1,7 +1,9 @@
 #include "quant/plan.h"
 
 #include <math.h>
+#include <string.h>
 
+#include "base/numbers.h"
 #include "quant/rules.h"
 
 qd_status qd_plan_check_data(const qd_config *config, bool has_calibration, qd_error *err)
@@ -34,6 +36,15 @@ static void choose(qd_layer *layer, const qd_node *node, const qd_config *config
         settle(layer, QD_PRECISION_W8, "auto, without calibration data");
 }
 
+static bool has_finite_weights(const qd_layer *layer, const qd_node *node)
+{
+    qd_weight_view views[QD_MOST_WEIGHTS];
+    for (size_t i = qd_layer_all_weights(node, layer->kind, views); i-- > 0;)
+        if (!qd_tensor_is_finite(views[i].tensor))
+            return false;
+    return true;
+}
+
 /* Not every kind of layer has every precision; it gets the nearest that it has. */
 static void fit_to_kind(qd_layer *layer, const qd_node *node)
 {
@@ -45,13 +56,13 @@ static void fit_to_kind(qd_layer *layer, const qd_node *node)
     }
     if (asked == QD_PRECISION_KEEP)
         return;
-    if (!qd_tensor_is_finite(qd_layer_weights(node, layer->kind).tensor))
+    if (!has_finite_weights(layer, node))
         settle(layer, QD_PRECISION_KEEP, "its weights hold NaN or Inf");
     else if (asked != QD_PRECISION_W8 && layer->kind == QD_LAYER_EMBEDDING)
         settle(layer, QD_PRECISION_W8, "a table is stored as int8, and has no activations to quantize");
     else if (asked != QD_PRECISION_W8 && layer->kind == QD_LAYER_OTHER)
-        settle(layer, QD_PRECISION_W8, "integer kernels take only one matrix of weights, on the right");
-    else if (asked == QD_PRECISION_INT8_DYNAMIC && layer->kind == QD_LAYER_CONV)
+        settle(layer, QD_PRECISION_W8, "no integer kernel takes such weights, so they are only stored as int8");
+    else if (asked == QD_PRECISION_INT8_DYNAMIC && qd_is_convolution(layer->kind))
         settle(layer, QD_PRECISION_W8, "a dynamically quantized convolution is slower than float in ONNX Runtime");
 }
 
@@ -67,41 +78,88 @@ static void warn_of_idle_rules(qd_workshop *shop, const qd_plan *plan, const qd_
     }
 }
 
-static bool is_quantized(const qd_graph *graph)
+typedef struct planner {
+    qd_plan *plan;
+    const qd_config *config;
+    bool has_calibration;
+    bool is_quantized; /* Some node of the source is. */
+} planner;
+
+static bool works_on_codes(const qd_node *node)
 {
-    QD_EACH_NODE(node, graph)
-        if (qd_node_is(node, "DequantizeLinear") || qd_node_is(node, "DynamicQuantizeLinear") ||
-            qd_node_is(node, "QLinearMatMul") || qd_node_is(node, "QLinearConv"))
+    static const char *const marks[] = {"DequantizeLinear", "DynamicQuantize", "QLinear", "QGemm", "Integer"};
+    for (size_t i = 0; i < QD_COUNT(marks); i++)
+        if (strstr(node->op, marks[i]))
             return true;
     return false;
+}
+
+static qd_status add_layer(const planner *work, const qd_node *node, qd_error *err)
+{
+    qd_layer layer = {.name = node->name, .op = node->op, .kind = qd_layer_kind_of(node), .sqnr_db = NAN};
+    if (layer.kind == QD_NOT_A_LAYER)
+        return QD_OK;
+    layer.scope = node->graph->scope;
+    layer.output_id = qd_node_first_output(node)->id;
+    choose(&layer, node, work->config, work->has_calibration);
+    fit_to_kind(&layer, node);
+    return qd_list_push(&work->plan->layers, layer) ? QD_OK : qd_fail_memory(err);
+}
+
+static qd_status add_layers(planner *work, const qd_graph *graph, qd_error *err)
+{
+    QD_EACH_NODE(node, graph) {
+        work->is_quantized |= works_on_codes(node);
+        QD_TRY(add_layer(work, node, err));
+        QD_EACH_BODY(attr, node)
+            QD_TRY(add_layers(work, attr->graph, err));
+    }
+    return QD_OK;
+}
+
+/* Constants of one graph, or of several, that have the same elements are one tensor in the file. */
+static qd_status find_shared_weights(qd_plan *plan, const qd_graph *graph, qd_error *err)
+{
+    const void **elements = QD_NEW_ARRAY(const void *, plan->layers.count);
+    for (size_t i = 0; elements && i < plan->layers.count; i++) {
+        qd_layer *layer = &plan->layers.items[i];
+        const qd_node *node = qd_layer_node(layer, graph);
+        qd_weight_view view = qd_layer_weights(node, layer->kind);
+        if (!view.tensor)
+            continue;
+        elements[i] = view.tensor->data;
+        layer->shares_weights = view.is_tied || !qd_value_sole_reader(node->inputs[view.slot]);
+        for (size_t j = 0; j < i; j++)
+            if (elements[j] == elements[i])
+                layer->shares_weights = plan->layers.items[j].shares_weights = true;
+    }
+    qd_status status = elements ? QD_OK : qd_fail_memory(err);
+    qd_free(elements);
+    return status;
 }
 
 qd_status qd_plan_init(qd_plan *plan, qd_workshop *shop, const qd_graph *graph, const qd_config *config,
                        bool has_calibration, qd_error *err)
 {
     *plan = (qd_plan){0};
-    QD_EACH_NODE(node, graph) {
-        qd_layer layer = {.name = node->name, .op = node->op, .kind = qd_layer_kind_of(node), .sqnr_db = NAN};
-        if (layer.kind == QD_NOT_A_LAYER)
-            continue;
-        layer.output_id = node->outputs[0]->id;
-        choose(&layer, node, config, has_calibration);
-        fit_to_kind(&layer, node);
-        if (!qd_list_push(&plan->layers, layer))
-            return qd_fail_memory(err);
-    }
+    planner work = {plan, config, has_calibration, false};
+    QD_TRY(add_layers(&work, graph, err));
+    QD_TRY(find_shared_weights(plan, graph, err));
 
     warn_of_idle_rules(shop, plan, graph, config);
-    if (is_quantized(graph))
+    if (work.is_quantized)
         qd_warn(shop, "the model is quantized already, in whole or in part; those layers are left as they are");
     else if (plan->layers.count == 0)
-        qd_warn(shop, "nothing to quantize: the model has no Conv, MatMul, Gemm or Gather with a matrix of float32 "
-                      "weights large enough to gain");
+        qd_warn(shop,
+                "nothing to quantize: the model has no layer with a matrix of float32 weights large enough to gain");
     return QD_OK;
 }
 
 void qd_plan_deinit(qd_plan *plan)
 {
+    for (size_t i = 0; i < plan->layers.count; i++)
+        for (size_t j = 0; j < QD_MOST_WEIGHTS; j++)
+            qd_rounded_weights_deinit(&plan->layers.items[i].rounded[j]);
     qd_free(plan->layers.items);
     qd_arena_deinit(&plan->arena);
     *plan = (qd_plan){0};

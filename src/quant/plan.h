@@ -1,27 +1,32 @@
 /* A plan: for each layer, its precision and the reason. It is plain data, and whatever decides something only writes
- * one. It refers to a graph by value ids, so it holds for the prepared graph's clones too. */
+ * one. It refers to a model by scopes and value ids, so it holds for the prepared graph's clones too. */
 #ifndef QD_QUANT_PLAN_H
 #define QD_QUANT_PLAN_H
 
+#include "graph/body.h"
 #include "quant/channels.h"
 #include "quant/config.h"
 #include "quant/layers.h"
+#include "quant/rounding.h"
 #include "quant/workshop.h"
 
 typedef struct qd_layer {
     const char *name; /* This and `op` belong to the prepared graph. */
     const char *op;
-    size_t output_id;
+    size_t scope;
+    size_t output_id; /* Of its first output that is not omitted. */
     qd_layer_kind kind;
+    bool shares_weights;    /* With another node, so they cannot be fitted to this one's input. */
     qd_precision precision; /* Never auto. */
     const char *reason;
     qd_channels *input; /* NULL unless surveyed. */
     float smoothing;    /* The strength with which its input's outliers were moved into its weights; 0 for none. */
     double sqnr_db;     /* Of its output when it alone is quantized; NaN until measured. */
+    qd_rounded_weights rounded[QD_MOST_WEIGHTS]; /* Once they have been (weights.h). */
 } qd_layer;
 
 typedef struct qd_plan {
-    QD_LIST(qd_layer) layers; /* In the graph's order. */
+    QD_LIST(qd_layer) layers; /* In the graph's order; those of a body where its node is. */
     qd_arena arena;           /* For their statistics. */
 } qd_plan;
 
@@ -35,9 +40,14 @@ void qd_plan_deinit(qd_plan *plan);
 
 bool qd_plan_uses(const qd_plan *plan, qd_precision precision);
 
-static inline qd_node *qd_layer_node(const qd_layer *layer, const qd_graph *graph)
+static inline qd_value *qd_layer_output(const qd_layer *layer, const qd_graph *model)
 {
-    return graph->values.items[layer->output_id]->producer;
+    return qd_graph_scope(model, layer->scope)->values.items[layer->output_id];
+}
+
+static inline qd_node *qd_layer_node(const qd_layer *layer, const qd_graph *model)
+{
+    return qd_layer_output(layer, model)->producer;
 }
 
 /* How many of the layer's first inputs are activations that it reads as codes with a calibrated range. */

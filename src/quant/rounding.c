@@ -122,6 +122,12 @@ static void round_block(void *context, size_t index, size_t thread)
                     round_weight(block[i * count + k] / scales[i], &steerings[i][k], &drifts[i]);
 }
 
+void qd_rounded_weights_deinit(qd_rounded_weights *rounded)
+{
+    qd_tensor_deinit(&rounded->codes);
+    qd_tensor_deinit(&rounded->scales);
+}
+
 qd_status qd_round_weights(qd_threads *threads, const qd_weight_view *view, const qd_rounding *rounding,
                            qd_rounded_weights *rounded, qd_error *err)
 {

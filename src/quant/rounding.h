@@ -19,7 +19,9 @@ typedef struct qd_rounded_weights {
     qd_tensor scales; /* float32: normal and positive. */
 } qd_rounded_weights;
 
-/* The weights must be finite. The caller deinits both tensors, even on failure. */
+void qd_rounded_weights_deinit(qd_rounded_weights *rounded);
+
+/* The weights must be finite. Deinit `rounded` even on failure. */
 qd_status qd_round_weights(qd_threads *threads, const qd_weight_view *view, const qd_rounding *rounding,
                            qd_rounded_weights *rounded, qd_error *err);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/spelling.h"
+#include "graph/body.h"
 
 static bool matches_name(const qd_layer_rule *rule, const qd_node *node)
 {
@@ -34,22 +35,46 @@ static qd_status refuse(const char *what, const qd_suggestions *near, qd_error *
                    names[0] ? names : "none");
 }
 
+typedef struct search {
+    const qd_layer_rule *rule;
+    bool has_match;
+    bool has_name;
+    bool blames_op;
+    qd_suggestions near;
+} search;
+
+static void look_for_match(search *found, const qd_graph *graph)
+{
+    QD_EACH_NODE(node, graph) {
+        found->has_match |= qd_rule_matches(found->rule, node);
+        found->has_name |= matches_name(found->rule, node);
+        QD_EACH_BODY(attr, node)
+            look_for_match(found, attr->graph);
+    }
+}
+
+static void look_for_likeness(search *found, const qd_graph *graph)
+{
+    QD_EACH_NODE(node, graph) {
+        if (!found->blames_op || matches_name(found->rule, node))
+            qd_suggestions_offer(&found->near, found->blames_op ? node->op : node->name);
+        QD_EACH_BODY(attr, node)
+            look_for_likeness(found, attr->graph);
+    }
+}
+
 static qd_status check_rule(const qd_layer_rule *rule, const qd_graph *graph, qd_error *err)
 {
-    bool has_name = false;
-    QD_EACH_NODE(node, graph) {
-        if (qd_rule_matches(rule, node))
-            return QD_OK;
-        has_name = has_name || matches_name(rule, node);
-    }
+    search found = {.rule = rule};
+    look_for_match(&found, graph);
+    if (found.has_match)
+        return QD_OK;
 
     /* If the name fits some nodes, then it is their operators that did not. */
-    bool blames_op = rule->op && (has_name || !rule->match);
-    qd_suggestions near = {.word = blames_op ? rule->op : rule->match};
-    QD_EACH_NODE(node, graph)
-        if (!blames_op || matches_name(rule, node))
-            qd_suggestions_offer(&near, blames_op ? node->op : node->name);
-    return refuse(blames_op ? "op" : "the name", &near, err);
+    found.blames_op = rule->op && (found.has_name || !rule->match);
+    found.near.word = found.blames_op ? rule->op : rule->match;
+    look_for_likeness(&found, graph);
+    return refuse(found.blames_op ? "op" : "the name", &found.near, err);
 }
 
 qd_status qd_rules_check(const qd_config *config, const qd_graph *graph, qd_error *err)

@@ -7,9 +7,9 @@
 
 /* A float layer or an AveragePool between a DequantizeLinear and a QuantizeLinear would be quantized as the model
  * loads. Call it before activations are stored as codes. */
-void qd_shield_float_layers(qd_graph *graph, const qd_plan *plan, const qd_placement *placement);
+qd_status qd_shield_float_layers(qd_graph *model, const qd_plan *plan, const qd_placement *placement, qd_error *err);
 
 /* An int8 product would be merged with certain readers, and then run in float. Call it last. */
-void qd_shield_integer_products(qd_graph *graph, const qd_plan *plan);
+void qd_shield_integer_products(qd_graph *model, const qd_plan *plan);
 
 #endif

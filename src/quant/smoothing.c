@@ -210,8 +210,9 @@ static qd_status apply(const smoother *work, const group *own, qd_error *err)
         channel->sum *= gain;
         channel->energy *= gain * gain;
     }
-    qd_value *input = qd_layer_node(own->layers.items[0], work->graph)->inputs[0];
-    qd_builder b = qd_builder_after(work->graph, input);
+    const qd_node *reader = qd_layer_node(own->layers.items[0], work->graph);
+    qd_value *input = reader->inputs[0];
+    qd_builder b = qd_builder_after(reader->graph, input);
     qd_value *smoothed = QD_BUILD(&b, "Mul", input, qd_build_tensor(&b, "smoothing", &gains));
     QD_TRY(qd_graph_status(work->graph, err));
 

@@ -17,9 +17,8 @@ enum {
 static bool is_surveyed(const qd_layer *layer, const qd_node *node)
 {
     bool rounds_input = layer->precision == QD_PRECISION_INT8 || layer->precision == QD_PRECISION_INT8_DYNAMIC;
-    /* Shared weights would have to be stored once for each input that they were fitted to. */
-    return rounds_input && layer->kind != QD_LAYER_ATTENTION && !qd_attr_int(node, "transA", 0) &&
-           qd_value_sole_reader(node->inputs[1]);
+    bool sums_channels = layer->kind == QD_LAYER_CONV || layer->kind == QD_LAYER_DENSE;
+    return rounds_input && sums_channels && !qd_attr_int(node, "transA", 0) && !layer->shares_weights;
 }
 
 bool qd_needs_survey(const qd_plan *plan, const qd_graph *graph)
@@ -90,9 +89,9 @@ static void tap_input(qd_plan *plan, qd_graph *graph, size_t index)
         return;
     layer->input->count = count;
     if (layer->kind == QD_LAYER_CONV)
-        qd_tap_image(graph, index, node->inputs[0]);
+        qd_tap_image(node->graph, index, node->inputs[0]);
     else
-        qd_tap(graph, index, node->inputs[0], NULL);
+        qd_tap(node->graph, index, node->inputs[0], NULL);
 }
 
 qd_status qd_survey_inputs(qd_workshop *shop, const qd_graph *graph, const qd_samples *samples, qd_plan *plan,
@@ -105,5 +104,8 @@ qd_status qd_survey_inputs(qd_workshop *shop, const qd_graph *graph, const qd_sa
             tap_input(plan, tapped, i);
     qd_samples few = qd_samples_at_most(*samples, SURVEYED_FEEDS);
     QD_TRY(qd_watch(shop, tapped, &few, add_rows, plan, err));
+    for (size_t i = 0; i < plan->layers.count; i++)
+        if (plan->layers.items[i].input && plan->layers.items[i].input->rows == 0)
+            plan->layers.items[i].input = NULL;
     return qd_arena_status(&plan->arena, err);
 }

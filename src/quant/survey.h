@@ -8,7 +8,8 @@
 /* Whether the plan has a layer that qd_survey_inputs would look at. */
 bool qd_needs_survey(const qd_plan *plan, const qd_graph *graph);
 
-/* Sets `input` for each layer that quantizes its input and has weights of its own. Layers that read the same value in
+/* Sets `input` for each layer that quantizes its input and has weights of its own, if a sample reaches it.
+ * Layers that read the same value in
  * the same way get the same record. */
 qd_status qd_survey_inputs(qd_workshop *shop, const qd_graph *graph, const qd_samples *samples, qd_plan *plan,
                            qd_error *err);

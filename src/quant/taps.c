@@ -2,6 +2,7 @@
 
 #include "engine/engine.h"
 #include "graph/attr.h"
+#include "graph/body.h"
 #include "graph/build.h"
 
 void qd_tap(qd_graph *graph, size_t index, qd_value *value, qd_value *other)
@@ -46,7 +47,7 @@ static qd_status compile(qd_graph *graph, qd_program **program, qd_error *err)
 {
     for (; graph->outputs.count > 0; graph->outputs.count--)
         graph->outputs.items[graph->outputs.count - 1].value->is_output = false;
-    QD_TRY(qd_graph_sort(graph, err));
+    QD_TRY(qd_graph_sort_all(graph, err));
     return qd_program_create(graph, &(qd_compile_options){.has_taps = true}, program, err);
 }
 

@@ -4,7 +4,8 @@
 
 #include "quant/samples.h"
 
-/* Taps a value of `graph`, which is a copy made for the purpose; and with it `other`, unless that is NULL. */
+/* Taps a value of `graph`, which is (a body of) a copy made for the purpose; and with it `other`, unless that is NULL.
+ */
 void qd_tap(qd_graph *graph, size_t index, qd_value *value, qd_value *other);
 
 /* Likewise for the input or output of a convolution, which is then seen as the engine holds it: channels last. */

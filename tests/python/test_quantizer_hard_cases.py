@@ -61,7 +61,7 @@ def test_new_names_avoid_the_sources(tmp_path):
     assert quantize(tmp_path, net.model(data, product), data, precision="int8").sqnr_db(data) > 30
 
 
-@pytest.mark.parametrize("precision", PRECISIONS)
+@pytest.mark.parametrize(("precision", "format_"), [*((each, "qdq") for each in PRECISIONS), ("int8", "qoperator")])
 @pytest.mark.parametrize(
     ("transpose_a", "transpose_b", "alpha", "beta", "bias_shape"),
     [
@@ -73,7 +73,7 @@ def test_new_names_avoid_the_sources(tmp_path):
         (0, 0, 1.0, 0.5, (24, 24)),
     ],
 )
-def test_every_form_of_gemm(tmp_path, precision, transpose_a, transpose_b, alpha, beta, bias_shape):
+def test_every_form_of_gemm(tmp_path, precision, format_, transpose_a, transpose_b, alpha, beta, bias_shape):
     net = Net()
     # Square, so that a wrong axis would not be noticed but by its error.
     weights = net.normal(24, 24) * np.geomspace(0.2, 2, 24, dtype=np.float32)
@@ -82,7 +82,7 @@ def test_every_form_of_gemm(tmp_path, precision, transpose_a, transpose_b, alpha
     z = net.op("MatMul", y, net.normal(24, 8))
     model = make_model(net.nodes, {"x": (np.float32, [24, 24])}, [z], net.weights)
     data = {"x": net.normal(24 * 12, 24)}
-    result = quantize(tmp_path, model, data, precision=precision)
+    result = quantize(tmp_path, model, data, precision=precision, format=format_)
     assert set(result.precisions.values()) == {precision}
     assert result.sqnr_db({"x": data["x"][:24]}) > 28
 

@@ -1,0 +1,11 @@
+/* Rounding the weights of a plan's layers. Layers that share a tensor get one set of codes that suits them all. */
+#ifndef QD_QUANT_WEIGHTS_H
+#define QD_QUANT_WEIGHTS_H
+
+#include "quant/placement.h"
+
+/* Sets `rounded` for each layer that is not kept. The placement must be calibrated. */
+qd_status qd_round_layers(qd_threads *threads, const qd_graph *model, const qd_placement *placement, qd_plan *plan,
+                          qd_error *err);
+
+#endif
