@@ -619,7 +619,7 @@ components:
               match: {type: string, description: A glob for the node's name.}
               op: {type: string, description: An operator type.}
               precision: {$ref: '#/components/schemas/Precision'}
-        format: {type: string, enum: [qdq]}
+        format: {type: string, enum: [qdq, qoperator]}
         target: {type: string, enum: [cpu, quantd]}
         calibrator: {type: string, enum: [auto, minmax, percentile, mse]}
         device: {type: string, enum: [auto, cpu]}

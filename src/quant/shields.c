@@ -19,7 +19,8 @@ static void shield_from_codes(const qd_placement *placement, qd_node *node)
 static void shield_from_outer_weights(const qd_layer *layer, qd_node *node)
 {
     qd_builder b = qd_builder_before(node);
-    if (layer->precision == QD_PRECISION_W8 && layer->kind == QD_LAYER_DENSE && layer->scope > 0 && layer->shares_weights)
+    if (layer->precision == QD_PRECISION_W8 && layer->kind == QD_LAYER_DENSE && layer->scope > 0 &&
+        layer->shares_weights)
         qd_node_set_input(node, 1, QD_BUILD(&b, "Sum", node->inputs[1]));
 }
 
