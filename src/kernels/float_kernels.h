@@ -16,9 +16,59 @@ typedef struct qd_moments {
     float inverse_deviation;
 } qd_moments;
 
+/* Where sums go: results = clamp(alpha sums + bias + residual). NaN passes through the clamp. */
+typedef struct qd_float_stage {
+    float *results;
+    size_t stride; /* Between rows, here and in `residual`. */
+    size_t columns;
+    float alpha;
+    const float *bias;     /* One for each column; may be NULL. */
+    const float *residual; /* May be NULL, or exactly `results`. */
+    float low;
+    float high;
+} qd_float_stage;
+
+/* Some rows of A times one panel of B. A row is read where it lies, as `runs` pieces of `run_length` floats. */
+typedef struct qd_float_product {
+    const float *const *a; /* [rows][runs] */
+    size_t rows;
+    size_t runs;
+    size_t run_length;
+    const float *panel;      /* [runs * run_length][panel_columns], aligned to 64 bytes. */
+    const float *next_panel; /* One of the same size, to fetch into the cache meanwhile. */
+    qd_float_stage stage;    /* Of at most `panel_columns` columns. */
+} qd_float_product;
+
+typedef struct qd_float_tap {
+    const float *pixel; /* Under this tap, for the first row of results. */
+    const float *weights;
+} qd_float_tap;
+
+/* Neighbouring output pixels of a depthwise convolution that have the same taps. A pixel is a row of the stage. */
+typedef struct qd_depthwise_run {
+    const qd_float_tap *taps;
+    size_t tap_count;
+    size_t pixels;
+    size_t input_step; /* How many floats each tap moves on from one pixel to the next. */
+    qd_float_stage stage;
+} qd_depthwise_run;
+
+/* x times the logistic function of (linear x + cubic x^3): SiLU, and two approximations of GELU. */
+typedef struct qd_self_gate {
+    float linear;
+    float cubic;
+} qd_self_gate;
+
 typedef struct qd_float_kernels {
+    /* Each sum is taken in order, by itself, so a result does not depend on how the work is cut up. */
+    size_t panel_columns;
+    size_t tile_rows; /* The number of rows that `multiply` likes best. */
+    void (*multiply)(const qd_float_product *product);
+    void (*depthwise)(const qd_depthwise_run *run);
+
     /* Vectors. An output may be exactly the input. */
     void (*gelu)(const float *values, size_t count, float *results);
+    void (*self_gate)(qd_self_gate gate, const float *values, size_t count, float *results);
     void (*softmax)(const float *values, size_t count, float *results);
     qd_moments (*layer_norm)(const qd_layer_norm *norm, const float *values, float *results);
 } qd_float_kernels;

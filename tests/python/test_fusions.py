@@ -124,6 +124,17 @@ def test_layer_norm_whose_inside_is_an_output(net):
     assert "LayerNormalization" not in net.check(layer_norm(net, net.input(2, 6)))
 
 
+def rms_norm(net, x, divides, axis=-1):
+    root = net("Sqrt", net("Add", net("ReduceMean", net("Pow", x, 2), np.int64([axis])), 0.1))
+    return net("Mul", net.normal(6), net("Mul", x, net("Div", 1, root) if divides else net("Reciprocal", root)))
+
+
+@pytest.mark.parametrize("divides", [True, False])
+def test_rms_norm(net, divides):
+    x = net.input(2, 6, 6)
+    assert net.check([rms_norm(net, x, divides), rms_norm(net, x, divides, axis=1)]).count("RMSNormalization") == 1
+
+
 def gelu(net, x, order=0, divides=True, half=0.5, other=None):
     argument = net("Div", other or x, 2**0.5) if divides else net("Mul", 0.5**0.5, other or x)
     factors = [net("Add", net("Erf", argument), 1), x, half]
@@ -141,6 +152,52 @@ def test_gelu_near_misses(net):
     x = net.input(3, 9)
     halves = [0.5001, np.float32([[[0.5]]])]
     assert "Gelu" not in net.check([gelu(net, x, other=net.input(3, 9)), *(gelu(net, x, half=h) for h in halves)])
+
+
+def tanh_gelu(net, x, cube=0, order=0, factor=0.044715, one=1):
+    cubic = [
+        lambda: net("Mul", net("Pow", x, 3), factor),
+        lambda: net("Mul", factor, net("Mul", x, net("Mul", x, x))),
+        lambda: net("Mul", x, net("Mul", x, net("Mul", factor, x))),
+    ][cube]()
+    factors = [net("Add", one, net("Tanh", net("Mul", (2 / np.pi) ** 0.5, net("Add", x, cubic)))), x, 0.5]
+    last = factors.pop(order)
+    return net("Mul", net("Mul", *factors), last)
+
+
+def test_gelu_by_tanh(net):
+    x = net.input(3, 9)
+    outputs = [tanh_gelu(net, x, cube, order) for cube in range(3) for order in range(3)]
+    net.check([*outputs, tanh_gelu(net, x, one=np.float32([[1]]))], "Gelu " * 10)
+
+
+def test_gelu_by_tanh_near_misses(net):
+    x = net.input(3, 9)
+    outputs = [tanh_gelu(net, x, factor=0.045), tanh_gelu(net, x, one=2), tanh_gelu(net, x, one=np.float32([[[1]]]))]
+    assert "Gelu" not in net.check(outputs)
+
+
+def test_silu_and_hard_swish(net):
+    x = net("Mul", net.input(3, 9), 3)
+    outputs = [
+        net("Mul", x, net("Sigmoid", x)),
+        net("Mul", net("Sigmoid", net("Mul", 1.702, x)), x),
+        net("Mul", x, net("HardSigmoid", x, alpha=1 / 6)),
+        net("Div", net("Mul", x, net("Clip", net("Add", x, 3), 0, 6)), 6),
+        net("Mul", x, net("Div", net("Clip", net("Add", x, 3), 0, 6), 6)),
+    ]
+    net.check(outputs, "Mul " + "com.microsoft:QuickGelu " * 2 + "HardSwish " * 3)
+
+
+def test_silu_and_hard_swish_near_misses(net):
+    x = net.input(3, 9)
+    outputs = [
+        net("Mul", x, net("Sigmoid", net.input(3, 9))),
+        net("Mul", x, net("Sigmoid", net("Mul", x, net.normal(9)))),
+        net("Mul", x, net("HardSigmoid", x)),
+        net("Div", net("Mul", x, net("Clip", net("Add", x, 3), 0, 5)), 6),
+    ]
+    assert not {"com.microsoft:QuickGelu", "HardSwish"} & set(net.check(outputs))
 
 
 # Epilogues
@@ -166,14 +223,14 @@ def test_epilogue_near_misses(net):
         net("Add", net("Relu", products[4]), products[4]),
         net("Add", products[5], products[5]),
     ]
-    net.check(outputs, "MatMul " * 6 + "Add Gelu Clip Relu Relu Add Add")
+    net.check(outputs, "FusedMatMul " + "MatMul " * 5 + "Gelu Clip Relu Relu Add Add")
 
 
 def test_a_bias_cannot_pass_an_activation_or_follow_the_width(net):
     dense = net("Relu", net("MatMul", net.input(3, 4), net.normal(4, 3)))
     conv = net("Conv", net.input(1, 2, 3, 3), net.normal(3, 2, 1, 1))
     outputs = [net("Add", y, net.normal(3)) for y in (dense, conv)]
-    net.check(outputs, "FusedMatMul Add ChannelsLast Conv Add ChannelsFirst")
+    net.check(outputs, "FusedMatMul Add ChannelsLast FusedConv ChannelsFirst")  # The second joins as a residual.
 
 
 def test_reading_a_shape_does_not_stop_an_epilogue(net):

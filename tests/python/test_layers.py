@@ -1,13 +1,14 @@
 """The float layers against ONNX Runtime, in the best instruction set and the plainest."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
 from onnx import helper
 
-from operator_cases import Case, check, check_refusal, zeros
-from support import make_model, ports_of, run_ort, sqnr_db
+from operator_cases import PLACEMENTS, Case, build, check, check_refusal, random_array, zeros
+from support import make_model, ports_of, run_ort, run_quantd, sqnr_db
 
 LEAST_DB = 80
 ORACLE_OPSET = 21
@@ -37,6 +38,16 @@ def layer(op, *inputs, results=1, **attributes):
     return Layer(op, list(inputs), run_ort(model, feed, optimize=False), attributes)
 
 
+def check_products(cases, folder):
+    """Constant weights go to another kernel, which rounds differently. The thread count may still not change a bit."""
+    for is_constant in PLACEMENTS:
+        model, feed = build(cases, is_constant)
+        outputs, again = (run_quantd(model, feed, folder, "--threads", threads) for threads in (1, 3))
+        for case, output, other in zip(cases, outputs, again, strict=True):
+            case.compare([output])
+            np.testing.assert_array_equal(other, output)
+
+
 def test_matmul(normal, tmp_path):
     shapes = [
         [(5,), (5,)],
@@ -55,7 +66,7 @@ def test_matmul(normal, tmp_path):
     ]
     pairs = [(normal(*a), normal(*b)) for a, b in shapes]
     cases = [Layer("MatMul", [a, b], np.float32(a.astype(float) @ b)) for a, b in pairs]
-    check(cases + [layer("MatMul", a, b) for a, b in pairs if a.size], tmp_path)
+    check_products(cases + [layer("MatMul", a, b) for a, b in pairs if a.size], tmp_path)
 
 
 def test_gemm(normal, tmp_path):
@@ -66,7 +77,7 @@ def test_gemm(normal, tmp_path):
         cases.append(layer("Gemm", a, b, transA=flip_a, transB=flip_b))
         for shape in [(), (n,), (m, 1), (1, n), (m, n)]:
             cases.append(layer("Gemm", a, b, normal(*shape), transA=flip_a, transB=flip_b, alpha=-0.5, beta=2.0))
-    check(cases, tmp_path)
+    check_products(cases, tmp_path)
 
 
 def test_gemm_of_any_rank(normal, tmp_path):
@@ -76,6 +87,21 @@ def test_gemm_of_any_rank(normal, tmp_path):
     for shape, addend in [((4,), (5,)), ((2, 3, 4), (2, 1, 5)), ((2, 1, 3, 4), (3, 1)), ((0, 3, 4), ())]:
         a, c = normal(*shape), normal(*addend)
         cases.append(Layer("Gemm", [a, b, c], a @ b + c))
+    check_products(cases, tmp_path)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int32, np.uint32, np.int64, np.uint64])
+def test_products_in_other_types(dtype, rng, tmp_path):
+    """Integers wrap."""
+    cases = []
+    for shapes in [[(5,), (5,)], [(2, 1, 3, 4), (5, 4, 2)], [(2, 3, 4), (4, 5)], [(2, 0), (0, 3)]]:
+        a, b = (random_array(rng, dtype, shape) for shape in shapes)
+        cases.append(Case("MatMul", [a, b], a @ b, ulps=16, floor=8))
+    for flip_a, flip_b in itertools.product([0, 1], [0, 1]):
+        a, b, c = (random_array(rng, dtype, shape) for shape in [(3, 4), (4, 5), (5,)])
+        attributes = {"transA": flip_a, "transB": flip_b, "alpha": 3.0, "beta": -2.0}
+        inputs = [a.T.copy() if flip_a else a, b.T.copy() if flip_b else b, c]
+        cases.append(Case("Gemm", inputs, a @ b * dtype(3) - c * dtype(2), attributes, ulps=16, floor=32))
     check(cases, tmp_path)
 
 
@@ -103,7 +129,7 @@ def test_conv(rank, rng, normal, tmp_path):
         bias = [normal(groups * filters)] * rng.integers(2)
         x, weights = normal(batch, groups * channels, *sides), normal(groups * filters, channels, *kernel)
         cases.append(layer("Conv", x, weights, *bias, group=groups, **attributes))
-    check(cases, tmp_path)
+    check_products(cases, tmp_path)
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
@@ -120,7 +146,18 @@ def test_conv_transpose(rank, rng, normal, tmp_path):
         bias = [normal(groups * filters)] * rng.integers(2)
         x, weights = normal(batch, groups * channels, *sides), normal(groups * channels, filters, *kernel)
         cases.append(layer("ConvTranspose", x, weights, *bias, group=groups, **attributes))
-    check(cases, tmp_path)
+    check_products(cases, tmp_path)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_depthwise_conv(rank, rng, normal, tmp_path):
+    cases = []
+    for _ in range(15):
+        sides, kernel, attributes = random_window(rng, rank)
+        groups, multiplier = int(rng.integers(2, 40)), int(rng.choice([1, 1, 1, 2, 3, 8]))
+        x, weights = normal(2, groups, *sides), normal(groups * multiplier, 1, *kernel)
+        cases.append(layer("Conv", x, weights, normal(groups * multiplier), group=groups, **attributes))
+    check_products(cases, tmp_path)
 
 
 def test_conv_at_the_edges(normal, tmp_path):
@@ -131,10 +168,11 @@ def test_conv_at_the_edges(normal, tmp_path):
         Layer("Conv", [zeros(0, 2, 6, 7), weights], zeros(0, 3, 4, 6)),
         Layer("Conv", [zeros(1, 0, 2), zeros(3, 0, 2), bias], bias.reshape(1, 3, 1)),
         layer("Conv", x, weights, bias, pads=[4, 0, 0, 5]),
+        layer("Conv", normal(1, 17, 9, 8), normal(20, 17, 3, 2), pads=[4, 1, 0, 3], dilations=[1, 2]),
         layer("Conv", normal(2, 6, 5, 5), normal(4, 3, 1, 1), normal(4), group=2),
         layer("Conv", normal(2, 4, 30, 30), normal(140, 4, 3, 3), normal(140), kernel_shape=[3, 3]),
     ]
-    check(cases, tmp_path)
+    check_products(cases, tmp_path)
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
@@ -176,6 +214,52 @@ def test_gelu(normal, tmp_path):
     check([layer("Gelu", x, approximate=way) for x in inputs for way in ["none", "tanh"]], tmp_path)
 
 
+def test_softmaxes_and_gelu_in_float64(rng, tmp_path):
+    x = rng.normal(0, 2, (3, 5, 4))
+    tanh = np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))
+    cases = [
+        Case("Gelu", [x], x / 2 * (1 + np.vectorize(math.erf)(x / 2**0.5)), ulps=16, floor=1),
+        Case("Gelu", [x], x / 2 * (1 + tanh), {"approximate": "tanh"}, ulps=16, floor=1),
+    ]
+    for axis in [1, 2]:
+        shares = np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+        wants = {"Softmax": shares, "LogSoftmax": np.log(shares), "Hardmax": 1.0 * (x == x.max(axis, keepdims=True))}
+        cases += [Case(op, [x], want, {"axis": axis}, ulps=16, floor=1) for op, want in wants.items()]
+    check(cases, tmp_path)
+
+
+def foreign_cases(normal):
+    x, image, filters = normal(2, 3, 20), normal(2, 4, 5, 5), normal(6, 4, 2, 2)
+    yield from [("Gelu", [x], {}), ("FastGelu", [x], {}), ("QuickGelu", [x], {}), ("QuickGelu", [x], {"alpha": -1.0})]
+    yield from [(op, [x, normal(20)], {}) for op in ["FastGelu", "BiasGelu"]]
+    for flip_a, flip_b, batch in itertools.product([0, 1], [0, 1], [(), (2,)]):
+        a, b = normal(2, 4, 3) if flip_a else normal(2, 3, 4), normal(*batch, *((5, 4) if flip_b else (4, 5)))
+        yield "FusedMatMul", [a, b], {"transA": flip_a, "transB": flip_b, "alpha": 0.3}
+    activations = {"Relu": [], "Tanh": [], "Sigmoid": [], "LeakyRelu": [0.2], "HardSigmoid": [0.1, 0.4]}
+    for name, values in activations.items():
+        named = dict(zip(["activation_alpha", "activation_beta"], values, strict=False))
+        yield "FusedGemm", [x[0], normal(5, 20), normal(5)], {"transB": 1, "activation": name, **named}
+    for name, values in (activations | {"Clip": [-1.0, 2.0]}).items():
+        attributes = {"activation": name} | ({"activation_params": values} if values else {})
+        yield "FusedConv", [image, filters], attributes
+        yield "FusedConv", [image, filters, normal(6), normal(2, 6, 4, 4)], attributes
+
+
+@pytest.mark.parametrize("options", [[], ["--no-fusion"]])
+def test_fused_operators_of_onnx_runtime(options, normal, tmp_path):
+    nodes, feed, weights = [], {}, {}
+    for number, (op, inputs, attributes) in enumerate(foreign_cases(normal)):
+        names = [f"in{number}_{slot}" for slot in range(len(inputs))]
+        for slot, name in enumerate(names):
+            (weights if slot in (1, 2) else feed)[name] = inputs[slot]
+        nodes.append(helper.make_node(op, names, [f"out{number}"], domain="com.microsoft", **attributes))
+    model = make_model(nodes, ports_of(feed), {node.output[0]: (np.float32, None) for node in nodes}, weights)
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    outputs = run_quantd(model, feed, tmp_path, *options)
+    for node, want, got in zip(nodes, run_ort(model, feed, optimize=False), outputs, strict=True):
+        assert sqnr_db(want, got) >= LEAST_DB, node
+
+
 def test_layer_normalization(normal, tmp_path):
     cases = [Layer("LayerNormalization", [zeros(2, 0), zeros(1)], zeros(2, 0))]
     for shape in [(9,), (2, 3, 17), (70, 300)]:
@@ -212,7 +296,14 @@ FILTERS = zeros(2, 4, 3, 3)
         ("MatMul", [zeros(2, 3), zeros(2, 3)], {}, "cannot be multiplied"),
         ("MatMul", [zeros(), zeros(1)], {}, "cannot be multiplied"),
         ("MatMul", [zeros(2, 1, 1), zeros(3, 1, 1)], {}, "do not broadcast"),
-        ("MatMul", [zeros(1, dtype=np.float64)] * 2, {}, "only float32"),
+        ("MatMul", [zeros(1, dtype=np.int8)] * 2, {}, "products of int8"),
+        ("MatMul", [zeros(1), zeros(1, dtype=np.float64)], {}, "float64"),
+        ("Gemm", [zeros(1, 1, dtype=np.int32)] * 2, {"alpha": 0.5}, "whole numbers"),
+        ("ConvTranspose", [IMAGE, FILTERS], {}, "has 4 channels"),
+        ("ConvTranspose", [IMAGE, zeros(4, 2, 3, 3), zeros(4)], {}, "bias has 4 values"),
+        ("ConvTranspose", [IMAGE, zeros(4, 2, 3, 3)], {"pads": [4, 0, 3, 0]}, "leave nothing"),
+        ("ConvTranspose", [IMAGE, zeros(4, 2, 3, 3)], {"output_shape": [7, -1]}, "'output_shape' has the value -1"),
+        ("ConvTranspose", [IMAGE, zeros(4, 2, 3, 3)], {"output_padding": [1]}, "'output_padding' has 1 values"),
         ("Gemm", [zeros(2, 2), zeros(2)], {"transB": 1}, "must be a matrix"),
         ("Gemm", [zeros(), zeros(2, 2)], {}, "cannot be multiplied"),
         ("Gemm", [zeros(2, 2, 2), zeros(2, 2)], {"transA": 1}, "'transA' is not supported"),

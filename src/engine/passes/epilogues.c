@@ -5,6 +5,7 @@
 #include "engine/passes/qdq.h"
 #include "graph/attr.h"
 #include "graph/pattern.h"
+#include "ops/nn/epilogue.h"
 #include "ops/quantized/integer_product.h"
 
 /* A kind of product, and what it becomes once it has an epilogue. */
@@ -19,6 +20,7 @@ typedef struct product_kind {
 
 static const product_kind kinds[] = {
     {"MatMul", "quantd:FusedMatMul", 1, 2, true, false},
+    {"Gemm", "quantd:FusedGemm", 1, 2, true, false},
     {"Conv", "quantd:FusedConv", 1, 2, false, false},
     {"quantd:IntegerMatMul", "quantd:IntegerMatMul", QD_B, QD_BIAS, true, true},
     {"quantd:IntegerConv", "quantd:IntegerConv", QD_B, QD_BIAS, false, true},
@@ -27,8 +29,8 @@ static const product_kind kinds[] = {
 static const product_kind *kind_of(const qd_node *node)
 {
     for (size_t i = 0; i < QD_COUNT(kinds); i++)
-        if (qd_node_is(node, kinds[i].op))
-            return &kinds[i];
+        if (qd_node_is(node, kinds[i].op) || qd_node_is(node, kinds[i].fused_op))
+            return kinds[i].is_integer || node->inputs[kinds[i].weights_slot]->dtype == QD_F32 ? &kinds[i] : NULL;
     return NULL;
 }
 
@@ -36,8 +38,14 @@ static bool has_one_for_each_column(const qd_node *product, const product_kind *
 {
     const qd_tensor *weights = qd_value_constant(product->inputs[kind->weights_slot]);
     const qd_tensor *vector = qd_value_constant(value);
-    return kind->is_matmul && weights && weights->shape.rank == 2 && vector && vector->dtype == QD_F32 &&
-           qd_shape_equal(&vector->shape, &QD_SHAPE(weights->shape.dims[1]));
+    if (!kind->is_matmul || !weights || weights->shape.rank != 2 || !vector || vector->dtype != QD_F32)
+        return false;
+    /* Leading axes of 1 change nothing if the product has as many. */
+    int rank = vector->shape.rank;
+    int most_axes = kind->is_integer ? 1 : QD_MAX(product->outputs[0]->rank, 1);
+    int64_t columns = weights->shape.dims[kind->is_integer || qd_attr_int(product, "transB", 0) == 0];
+    return rank > 0 && rank <= most_axes && vector->shape.dims[rank - 1] == columns &&
+           qd_tensor_count(vector) == (size_t)columns;
 }
 
 /* Each of these takes the follower's work into the product, if it can. */
@@ -45,7 +53,8 @@ typedef bool absorber(qd_node *product, const product_kind *kind, const qd_node 
 
 static bool absorb_bias(qd_node *product, const product_kind *kind, const qd_node *follower)
 {
-    if (!qd_node_is(follower, "Add"))
+    if (!qd_node_is(follower, "Add") || qd_node_input(product, kind->bias_slot) ||
+        qd_attr_float(product, "beta", 1) != 1)
         return false;
     qd_value *bias = follower->inputs[follower->inputs[0] == product->outputs[0]];
     if (!has_one_for_each_column(product, kind, bias))
@@ -81,20 +90,24 @@ static bool absorb_quantization(qd_node *product, const product_kind *kind, cons
     return true;
 }
 
+static void take_over(qd_node *product, const product_kind *kind, qd_node *follower)
+{
+    qd_value *output = product->outputs[0];
+    qd_value *result = follower->outputs[0];
+    qd_node_remove(follower);
+    qd_node_set_output(product, 0, result);
+    qd_value_redirect(output, result); /* Those that only wanted its shape. */
+    product->op = kind->fused_op;
+}
+
 static void absorb_followers(qd_node *product, const product_kind *kind)
 {
     /* In the order of the output stage. */
     static absorber *const absorbers[] = {absorb_bias, absorb_activation, absorb_quantization};
     for (size_t i = 0; i < QD_COUNT(absorbers); i++) {
-        qd_value *output = product->outputs[0];
-        qd_node *follower = qd_sole_element_reader(output);
-        if (!follower || !absorbers[i](product, kind, follower))
-            continue;
-        qd_value *result = follower->outputs[0];
-        qd_node_remove(follower);
-        qd_node_set_output(product, 0, result);
-        qd_value_redirect(output, result); /* Those that only wanted its shape. */
-        product->op = kind->fused_op;
+        qd_node *follower = qd_sole_element_reader(product->outputs[0]);
+        if (follower && absorbers[i](product, kind, follower))
+            take_over(product, kind, follower);
     }
 }
 
@@ -113,7 +126,8 @@ static bool can_take_residual(const qd_value *operand, const qd_coding *read_as)
 {
     const qd_node *product = operand->producer;
     float scale;
-    if (!kind_of(product) || !qd_value_is_number(qd_node_input(product, QD_Y_SCALE), &scale))
+    if (!kind_of(product) || !kind_of(product)->is_integer ||
+        !qd_value_is_number(qd_node_input(product, QD_Y_SCALE), &scale))
         return false;
     const qd_tensor *zero_point = &product->inputs[QD_Y_ZERO_POINT]->constant;
     qd_coding made_as = qd_coding_of(scale, (int32_t)qd_tensor_int(zero_point, 0), zero_point->dtype == QD_I8);
@@ -140,9 +154,51 @@ static void offer_residual(qd_node *sum)
     qd_coded_sum_set(own->producer, &codings);
 }
 
+static bool can_take_float_residual(const qd_value *operand)
+{
+    const qd_node *product = operand->producer;
+    const product_kind *kind = kind_of(product);
+    if (!kind || kind->is_integer || !qd_value_sole_reader(operand) || qd_node_input(product, QD_FLOAT_RESIDUAL))
+        return false;
+    qd_activation activation = qd_activation_get(product);
+    if (activation.gelu || activation.low != -INFINITY || activation.high != INFINITY)
+        return false;
+    /* Any other C of a Gemm takes the residual's place in the output stage. */
+    const qd_value *addend = qd_node_input(product, kind->bias_slot);
+    return !kind->is_matmul || !addend ||
+           (has_one_for_each_column(product, kind, addend) && qd_attr_float(product, "beta", 1) == 1);
+}
+
+/* The product takes the sum's place, and that of a clamp after it. Returns the node that is then in that place. */
+static qd_node *absorb_float_residual(qd_node *sum)
+{
+    bool swaps = !can_take_float_residual(sum->inputs[0]);
+    qd_value *residual = sum->inputs[!swaps];
+    if (swaps && !can_take_float_residual(sum->inputs[1]))
+        return sum;
+    qd_node *product = sum->inputs[swaps]->producer;
+    const product_kind *kind = kind_of(product);
+    /* What is added to a product of two variables is usually a mask, of another shape. */
+    if (kind->is_matmul && !qd_value_constant(product->inputs[kind->weights_slot]))
+        return sum;
+    qd_node_set_input(product, QD_FLOAT_RESIDUAL, residual);
+    qd_node_move(product, sum);
+    take_over(product, kind, sum);
+
+    qd_node *follower = qd_sole_element_reader(product->outputs[0]);
+    qd_range bounds;
+    if (follower && qd_constant_clamp(follower, &bounds) && absorb_activation(product, kind, follower))
+        take_over(product, kind, follower);
+    return product;
+}
+
 void qd_offer_residuals(qd_graph *graph)
 {
-    QD_EACH_NODE(node, graph)
-        if (qd_node_is(node, "quantd:AddCodes") && !graph->arena.failed)
+    /* Not QD_EACH_NODE: the next node may be removed too. */
+    for (qd_node *node = graph->first; node && !graph->arena.failed; node = node->next) {
+        if (qd_node_is(node, "quantd:AddCodes"))
             offer_residual(node);
+        else if (qd_node_is(node, "Add"))
+            node = absorb_float_residual(node);
+    }
 }

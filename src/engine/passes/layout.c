@@ -1,50 +1,58 @@
+#include "engine/passes/layout.h"
+
 #include "base/numbers.h"
 #include "engine/passes/passes.h"
 #include "graph/build.h"
 #include "ops/registry.h"
 
-#define TO_LAST "quantd:ChannelsLast"
-#define TO_FIRST "quantd:ChannelsFirst"
-
-/* The value with its channels last: from where it was that way already, if there is such a place. */
 static qd_value *channels_last(qd_graph *graph, qd_value *value)
 {
     if (!value)
         return NULL;
-    const qd_node *undone = qd_value_made_by(value, TO_FIRST);
+    const qd_node *undone = qd_value_made_by(value, QD_TO_FIRST);
     if (undone)
         return undone->inputs[0];
     QD_EACH_USE(use, value)
-        if (qd_node_is(use->node, TO_LAST))
+        if (qd_node_is(use->node, QD_TO_LAST))
             return use->node->outputs[0];
     qd_builder b = qd_builder_after(graph, value);
-    return QD_BUILD(&b, TO_LAST, value);
+    qd_value *changed = QD_BUILD(&b, QD_TO_LAST, value);
+    if (changed)
+        changed->dtype = value->dtype;
+    return changed;
 }
 
-/* The node now computes channels-last, so its readers get the result changed back. */
-static void restore_output(qd_node *node, int rank)
+void qd_read_channels_last(qd_node *node, size_t slot)
 {
-    qd_value *output = node->outputs[0];
+    qd_node_set_input(node, slot, channels_last(node->graph, node->inputs[slot]));
+}
+
+void qd_restore_output(qd_node *node, size_t slot, int rank)
+{
+    qd_value *output = node->outputs[slot];
+    if (!output)
+        return;
     qd_builder b = qd_builder_after(node->graph, output);
-    qd_node *restore = QD_BUILD_NODE(&b, TO_FIRST, output);
+    qd_node *restore = QD_BUILD_NODE(&b, QD_TO_FIRST, output);
     if (!restore)
         return;
     qd_value *inner = restore->outputs[0];
     qd_value_supersede(output, inner);
     qd_node_set_input(restore, 0, inner);
-    output->rank = rank;
+    inner->dtype = output->dtype;
+    inner->rank = output->rank = rank;
 }
 
 static void wrap(qd_node *node, unsigned slots)
 {
     int rank = node->outputs[0]->rank;
     for (size_t slot = 0; slot < node->input_count; slot++) {
-        if (!(slots & QD_SLOT(slot)))
+        if (!(slots & QD_SLOT(slot)) || !node->inputs[slot])
             continue;
         rank = QD_MAX(rank, node->inputs[slot]->rank);
-        qd_node_set_input(node, slot, channels_last(node->graph, node->inputs[slot]));
+        qd_read_channels_last(node, slot);
     }
-    restore_output(node, rank);
+    qd_restore_output(node, 0, rank);
 }
 
 static bool is_lone_constant(const qd_value *value)
@@ -72,7 +80,7 @@ static int rank_to_carry(const qd_node *node)
         if (input->rank < 0)
             return -1;
         highest = QD_MAX(highest, input->rank);
-        if (qd_value_made_by(input, TO_FIRST))
+        if (qd_value_made_by(input, QD_TO_FIRST))
             restored = QD_MAX(restored, input->rank);
     }
     return restored == highest ? restored : -1;
@@ -90,7 +98,7 @@ static void carry_through(qd_node *node, int rank)
             input = QD_BUILD(&b, "Unsqueeze", input, qd_build_ints(&b, leading_axes, (size_t)(rank - input->rank)));
         qd_node_set_input(node, slot, channels_last(node->graph, input));
     }
-    restore_output(node, rank);
+    qd_restore_output(node, 0, rank);
 }
 
 void qd_wrap_channels_last(qd_graph *graph)
@@ -102,15 +110,80 @@ void qd_wrap_channels_last(qd_graph *graph)
     }
 }
 
+/* False unless the node is a Transpose of at least three axes that is known to be valid. */
+static bool read_order(const qd_node *node, qd_shape *order)
+{
+    size_t count;
+    const int64_t *perm = qd_attr_ints(node, "perm", &count);
+    if (!qd_node_is(node, "Transpose") || count < 3 || node->inputs[0]->rank != (int)count)
+        return false;
+    order->rank = (int)count;
+    for (size_t i = 0; i < count; i++) {
+        if (perm[i] < 0 || perm[i] >= order->rank)
+            return false;
+        order->dims[i] = perm[i];
+    }
+    return true;
+}
+
+/* Whether the value is changed to channels-last, at once or a few nodes later. */
+static bool leads_to_last(const qd_value *value, int most_nodes)
+{
+    QD_EACH_USE(use, value) {
+        if (qd_node_is(use->node, QD_TO_LAST))
+            return true;
+        bool passes_on = most_nodes > 0 && (ignores_layout(use->node) || qd_node_is(use->node, "Pad"));
+        if (passes_on && leads_to_last(use->node->outputs[0], most_nodes - 1))
+            return true;
+    }
+    return false;
+}
+
+/* Exporters of channels-last models put a Transpose on each side of a convolution. The one before it is a change back
+ * to channels-first like any other, and the one after it undoes such a change. */
+static void merge_transpose(qd_node *node, qd_shape order)
+{
+    enum {
+        NEARBY_NODES = 4
+    };
+    const qd_node *undone = qd_value_made_by(node->inputs[0], QD_TO_FIRST);
+    bool restores = true;
+    bool cancels = true;
+    for (int axis = 0; axis < order.rank; axis++) {
+        restores &= order.dims[axis] == qd_axis_when_last(axis, order.rank);
+        order.dims[axis] = qd_axis_when_last(order.dims[axis], order.rank);
+        cancels &= order.dims[axis] == axis;
+    }
+    if (undone) {
+        qd_node_set_input(node, 0, undone->inputs[0]);
+        qd_attr_set_ints(node, "perm", order.dims, (size_t)order.rank);
+        if (cancels)
+            qd_value_redirect(node->outputs[0], undone->inputs[0]);
+    } else if (restores && leads_to_last(node->outputs[0], NEARBY_NODES)) {
+        node->op = QD_TO_FIRST;
+        qd_attr_remove(node, "perm");
+    }
+}
+
+static void propagate_through(qd_node *node)
+{
+    qd_shape order;
+    const qd_node *undone = qd_node_is(node, QD_TO_LAST) ? qd_value_made_by(node->inputs[0], QD_TO_FIRST) : NULL;
+    if (undone)
+        qd_value_redirect(node->outputs[0], undone->inputs[0]);
+    else if (read_order(node, &order))
+        merge_transpose(node, order);
+    else if (!ignores_layout(node))
+        qd_carry_by_renaming_axes(node);
+    else if (rank_to_carry(node) >= 0)
+        carry_through(node, rank_to_carry(node));
+}
+
 void qd_propagate_channels_last(qd_graph *graph)
 {
     qd_wrap_channels_last(graph);
-    QD_EACH_NODE(node, graph) {
-        const qd_node *undone = qd_node_is(node, TO_LAST) ? qd_value_made_by(node->inputs[0], TO_FIRST) : NULL;
-        if (undone)
-            qd_value_redirect(node->outputs[0], undone->inputs[0]);
-        else if (!graph->arena.failed && rank_to_carry(node) >= 0 && ignores_layout(node))
-            carry_through(node, rank_to_carry(node));
-    }
+    QD_EACH_NODE(node, graph)
+        if (!graph->arena.failed)
+            propagate_through(node);
     qd_graph_prune(graph);
 }

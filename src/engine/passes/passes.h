@@ -5,7 +5,7 @@
 
 #include "graph/graph.h"
 
-/* Turns spelled-out LayerNormalization and Gelu into those operators. */
+/* Turns spelled-out normalizations and activations into single operators, and does the folds of conv_folds.h. */
 void qd_fuse_float_patterns(qd_graph *graph);
 
 /* Turns groups of QuantizeLinear and DequantizeLinear round products and sums into integer operators. */

@@ -1,5 +1,8 @@
 /* The AVX2 kernels on float vectors. The polynomials are minimax fits, with the errors given beside them. */
+#include <float.h>
+
 #include "kernels/avx2/vector.h"
+#include "kernels/sgemm/tiers.h"
 #include "kernels/tiers.h"
 
 QD_INLINE __m256 polynomial(__m256 x, const float *highest_first, size_t count)
@@ -63,6 +66,23 @@ static void gelu(const float *values, size_t count, float *results)
     }
 }
 
+/* With e = exp(-|u|), the logistic function of u is 1 / (1 + e) above 0, and e / (1 + e) below. */
+static void self_gate(qd_self_gate gate, const float *values, size_t count, float *results)
+{
+    __m256 linear = _mm256_set1_ps(gate.linear * (float)M_LOG2E);
+    __m256 cubic = _mm256_set1_ps(gate.cubic * (float)M_LOG2E);
+    __m256 one = _mm256_set1_ps(1);
+    for (size_t i = 0; i < count; i += 8) {
+        __m256 x = load_floats(values + i, count - i);
+        /* A finite square keeps a cubic term of 0 from making NaN. */
+        __m256 square = _mm256_min_ps(_mm256_mul_ps(x, x), _mm256_set1_ps(FLT_MAX));
+        __m256 u = _mm256_mul_ps(x, _mm256_fmadd_ps(cubic, square, linear));
+        __m256 e = exp2_nonpositive(_mm256_max_ps(_mm256_set1_ps(-127), _mm256_or_ps(u, _mm256_set1_ps(-0.0F))));
+        __m256 share = _mm256_div_ps(_mm256_blendv_ps(one, e, u), _mm256_add_ps(one, e));
+        store_floats(results + i, count - i, _mm256_mul_ps(x, share));
+    }
+}
+
 static void softmax(const float *values, size_t count, float *results)
 {
     __m256 largest = _mm256_set1_ps(-INFINITY);
@@ -123,6 +143,8 @@ void qd_install_avx2_floats(qd_kernels *kernels)
 {
     kernels->find_range = find_range;
     kernels->floats.gelu = gelu;
+    kernels->floats.self_gate = self_gate;
     kernels->floats.softmax = softmax;
     kernels->floats.layer_norm = layer_norm;
+    qd_install_avx2_float_tiles(&kernels->floats);
 }

@@ -1,4 +1,5 @@
 /* The reference kernels on float vectors. */
+#include "kernels/sgemm/tiers.h"
 #include "kernels/tiers.h"
 
 static qd_range find_range(const float *values, size_t count)
@@ -15,6 +16,15 @@ static void gelu(const float *values, size_t count, float *results)
 {
     for (size_t i = 0; i < count; i++)
         results[i] = 0.5F * values[i] * erfcf(-values[i] * (float)M_SQRT1_2);
+}
+
+static void self_gate(qd_self_gate gate, const float *values, size_t count, float *results)
+{
+    for (size_t i = 0; i < count; i++) {
+        float x = values[i];
+        float slope = gate.cubic == 0 ? gate.linear : gate.linear + gate.cubic * x * x;
+        results[i] = x / (1 + expf(-slope * x));
+    }
 }
 
 static void softmax(const float *values, size_t count, float *results)
@@ -54,6 +64,8 @@ void qd_install_scalar_floats(qd_kernels *kernels)
 {
     kernels->find_range = find_range;
     kernels->floats.gelu = gelu;
+    kernels->floats.self_gate = self_gate;
     kernels->floats.softmax = softmax;
     kernels->floats.layer_norm = layer_norm;
+    qd_install_scalar_float_tiles(&kernels->floats);
 }

@@ -1,2 +1,2 @@
-core_sources += files('sgemm.c', '../scalar/floats.c')
-avx2_sources += files('../avx2/floats.c')
+core_sources += files('depthwise.c', 'packed.c', 'sgemm.c', '../scalar/float_tiles.c', '../scalar/floats.c')
+avx2_sources += files('../avx2/float_tiles.c', '../avx2/floats.c')

@@ -123,6 +123,8 @@ static void start_row(const qd_sgemm_problem *block, size_t row, size_t columns)
 static void finish_row(const qd_sgemm_problem *block, size_t row, size_t columns)
 {
     float *c = block->c + row * block->c_stride;
+    for (size_t i = 0; block->residual && i < columns; i++)
+        c[i] += block->residual[row * block->c_stride + i];
     float low = block->activation.low;
     float high = block->activation.high;
     for (size_t i = 0; (low > -INFINITY || high < INFINITY) && i < columns; i++) {
@@ -163,6 +165,7 @@ static void run_block(void *context, size_t index, size_t thread)
     block.a = job->size.window ? gather(job, &block.a, row_block, rows, thread) : from(block.a, first_row, 0);
     block.b = from(block.b, 0, first_column);
     block.c += first_row * block.c_stride + first_column;
+    block.residual = block.residual ? block.residual + first_row * block.c_stride + first_column : NULL;
     block.bias = block.bias ? block.bias + first_column : NULL;
 
     for (size_t row = 0; !block.accumulates && row < rows; row++)

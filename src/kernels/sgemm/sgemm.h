@@ -1,4 +1,4 @@
-/* Products of float32 matrices: C = activation(alpha A B + bias).
+/* Products of float32 matrices: C = activation(alpha A B + bias + residual). For a constant B, packed.h is faster.
  * OpenBLAS multiplies each block on one thread; the blocks of a whole batch share one parallel loop. They do not
  * depend on the number of threads, so neither do the results. */
 #ifndef QD_KERNELS_SGEMM_SGEMM_H
@@ -23,6 +23,7 @@ typedef struct qd_sgemm_problem {
     const float *bias; /* One for each column; may be NULL. */
     bool accumulates;  /* Whether C holds a term to add to; if so there is no bias. */
     qd_activation activation;
+    const float *residual; /* Laid out like C; may be NULL. */
 } qd_sgemm_problem;
 
 typedef struct qd_sgemm_size {

@@ -1,72 +1,68 @@
-/* MatMul and Gemm in float32. */
+/* MatMul, Gemm and their fused forms: all are alpha A B + beta C, with either operand perhaps transposed. */
 #include "base/numbers.h"
-#include "kernels/sgemm/sgemm.h"
-#include "ops/nn/activation.h"
-#include "ops/nn/matmul_shape.h"
-#include "ops/shared/broadcast.h"
+#include "ops/nn/epilogue.h"
+#include "ops/nn/plain_product.h"
+#include "ops/nn/weights.h"
 #include "ops/shared/common.h"
 #include "ops/shared/float32.h"
 #include "ops/shared/strided.h"
 
 typedef struct product {
     qd_matmul_shape shape;
+    qd_plain_product form; /* All but the addresses. Its beta is 0 unless C is spread over the output first. */
+    qd_walk addend;        /* Spreads C. */
+
+    /* For float32. */
     qd_sgemm_size size;
-    qd_sgemm_problem common; /* All but the addresses. */
-    bool has_bias;
-    qd_walk addend; /* Spreads Gemm's C over the output. */
+    bool has_bias; /* Whether C is just one number for each column. */
+    qd_epilogue epilogue;
 } product;
 
-static qd_status plan(qd_call *call, const qd_shape *a, const qd_shape *b, qd_error *err)
+static bool transposes(const qd_node *node, const char *name, const qd_shape *operand)
+{
+    return operand->rank > 1 && qd_attr_int(node, name, 0) != 0;
+}
+
+static qd_shape transposed_if(bool transposed, const qd_shape *operand)
+{
+    qd_shape shape = *operand;
+    if (transposed) {
+        shape.dims[shape.rank - 2] = operand->dims[shape.rank - 1];
+        shape.dims[shape.rank - 1] = operand->dims[shape.rank - 2];
+    }
+    return shape;
+}
+
+static qd_status prepare(const qd_node *node, void **state, unsigned *absorbed, qd_error *err)
+{
+    const qd_tensor *b = qd_packable_weights(node);
+    if (!b || b->shape.rank != 2 || qd_attr_int(node, "transA", 0) != 0)
+        return QD_OK;
+    bool transposed = transposes(node, "transB", &b->shape);
+    qd_sgemm_size size = {.count = 1, .n = (size_t)b->shape.dims[!transposed], .k = (size_t)b->shape.dims[transposed]};
+    return qd_keep_weights(qd_sgemm_pack(&size, b->data, transposed), state, absorbed, err);
+}
+
+static qd_status plan_shape(qd_call *call, qd_error *err)
 {
     product *p = call->params;
-    QD_TRY(qd_expect_all_float32(call, err));
-    QD_TRY(qd_matmul_shape_infer(a, b, &p->shape, err));
-    p->size = (qd_sgemm_size){p->shape.count, p->shape.m, p->shape.n, p->shape.k, NULL};
-    p->common = (qd_sgemm_problem){
-        .a.stride = p->size.k,
-        .b.stride = p->size.n,
-        .c_stride = p->size.n,
+    p->form = (qd_plain_product){
+        .shape = &p->shape,
+        .dtype = call->inputs[0]->dtype,
+        .transposes_a = transposes(call->node, "transA", &call->inputs[0]->shape),
+        .transposes_b = transposes(call->node, "transB", &call->inputs[1]->shape),
         .alpha = qd_attr_float(call->node, "alpha", 1),
-        .activation = qd_activation_get(call->node),
     };
-    qd_call_set_output(call, 0, QD_F32, &p->shape.output);
-    return qd_sgemm_check(&p->size, err);
+    qd_shape a = transposed_if(p->form.transposes_a, &call->inputs[0]->shape);
+    qd_shape b = transposed_if(p->form.transposes_b, &call->inputs[1]->shape);
+    if (p->form.transposes_a)
+        return qd_matmul_shape_infer_apart(&a, &b, &p->shape, err);
+    return qd_matmul_shape_infer(&a, &b, &p->shape, err);
 }
 
-static void describe(const void *context, size_t index, qd_sgemm_problem *problem)
-{
-    const qd_call *call = context;
-    const product *p = call->params;
-    qd_matrix_pair pair = qd_matmul_operands(&p->shape, index);
-    *problem = p->common;
-    problem->a.data = (const float *)call->inputs[0]->data + pair.a * p->size.m * p->size.k;
-    problem->b.data = (const float *)call->inputs[1]->data + pair.b * p->size.k * p->size.n;
-    problem->c = (float *)call->outputs[0]->data + index * p->size.m * p->size.n;
-    problem->bias = p->has_bias ? call->inputs[2]->data : NULL;
-}
-
-static qd_status infer_matmul(qd_call *call, qd_error *err)
+static qd_status plan_addend(qd_call *call, const qd_shape *c, qd_error *err)
 {
     product *p = call->params;
-    p->has_bias = qd_call_input(call, 2) != NULL;
-    return plan(call, &call->inputs[0]->shape, &call->inputs[1]->shape, err);
-}
-
-static qd_status run_matmul(const qd_call *call, qd_error *err)
-{
-    (void)err;
-    const product *p = call->params;
-    qd_sgemm(&p->size, describe, call, call->threads, NULL);
-    return QD_OK;
-}
-
-static qd_shape transposed_if(bool transposed, const qd_shape *matrix)
-{
-    return transposed ? QD_SHAPE(matrix->dims[1], matrix->dims[0]) : *matrix;
-}
-
-static qd_status plan_addend(product *p, const qd_shape *c, qd_error *err)
-{
     const qd_shape *output = &p->shape.output;
     qd_shape both = *output;
     if (qd_broadcast_shape(&both, c, err) != QD_OK || !qd_shape_equal(&both, output))
@@ -74,78 +70,134 @@ static qd_status plan_addend(product *p, const qd_shape *c, qd_error *err)
                        qd_shape_format(output).text);
     for (int axis = output->rank - 1; axis >= 0; axis--)
         qd_copy_wrap(&p->addend, output->dims[axis], qd_broadcast_stride(c, output->rank, axis));
+
+    float beta = qd_attr_float(call->node, "beta", 1);
+    bool is_row = c->rank > 0 && (size_t)c->dims[c->rank - 1] == p->shape.n && qd_shape_count(c) == p->shape.n;
+    p->has_bias = p->form.dtype == QD_F32 && beta == 1 && is_row;
+    p->form.beta = p->has_bias ? 0 : beta;
     return QD_OK;
+}
+
+static qd_status infer(qd_call *call, qd_error *err)
+{
+    product *p = call->params;
+    const qd_tensor *c = qd_call_input(call, 2);
+    for (size_t slot = 1; slot < call->node->input_count; slot++)
+        QD_TRY(qd_expect_dtype(call, slot, call->inputs[0]->dtype, err));
+    QD_TRY(plan_shape(call, err));
+    if (c)
+        QD_TRY(plan_addend(call, &c->shape, err));
+    if (p->form.dtype != QD_F32) {
+        qd_call_set_output(call, 0, p->form.dtype, &p->shape.output);
+        return qd_plain_product_check(&p->form, err);
+    }
+    p->size = (qd_sgemm_size){p->shape.count, p->shape.m, p->shape.n, p->shape.k, NULL};
+    QD_TRY(qd_sgemm_check(&p->size, err));
+    call->scratch_bytes = qd_products_scratch_bytes(call, &p->size);
+    return qd_epilogue_plan(&p->epilogue, call, &p->shape.output, err);
 }
 
 static qd_status infer_gemm(qd_call *call, qd_error *err)
 {
     const qd_shape *a = &call->inputs[0]->shape;
     const qd_shape *b = &call->inputs[1]->shape;
-    const qd_tensor *c = qd_call_input(call, 2);
-    bool transpose_a = a->rank > 1 && qd_attr_int(call->node, "transA", 0) != 0;
-    bool transpose_b = qd_attr_int(call->node, "transB", 0) != 0;
     if (b->rank != 2)
         return qd_fail(err, QD_INVALID_DATA, "B must be a matrix, but has shape %s", qd_shape_format(b).text);
-    if (transpose_a && a->rank > 2)
+    if (transposes(call->node, "transA", a) && a->rank > 2)
         return qd_fail(err, QD_UNSUPPORTED, "'transA' is not supported for an A of %d axes", a->rank);
-    qd_shape left = transposed_if(transpose_a, a);
-    qd_shape right = transposed_if(transpose_b, b);
-    QD_TRY(plan(call, &left, &right, err));
+    return infer(call, err);
+}
 
-    product *p = call->params;
-    p->common.a = (qd_sgemm_operand){NULL, (size_t)a->dims[a->rank - 1], transpose_a};
-    p->common.b = (qd_sgemm_operand){NULL, (size_t)b->dims[1], transpose_b};
+static qd_status infer_fused_gemm(qd_call *call, qd_error *err)
+{
+    QD_TRY(qd_expect_all_float32(call, err));
+    return infer_gemm(call, err);
+}
+
+static void describe(const void *context, size_t index, qd_sgemm_problem *problem)
+{
+    const qd_call *call = context;
+    const product *p = call->params;
+    const qd_sgemm_size *size = &p->size;
+    const float *a = call->inputs[0]->data;
+    const float *b = call->inputs[1]->data;
+    qd_matrix_pair pair = qd_matmul_operands(&p->shape, index);
+    qd_product_target target = qd_epilogue_target(&p->epilogue, call);
+    *problem = (qd_sgemm_problem){
+        .a = {a + pair.a * size->m * size->k, p->form.transposes_a ? size->m : size->k, p->form.transposes_a},
+        .b = {call->state ? NULL : b + pair.b * size->k * size->n, p->form.transposes_b ? size->k : size->n,
+              p->form.transposes_b},
+        .c = target.data + index * size->m * size->n,
+        .c_stride = size->n,
+        .alpha = p->form.alpha,
+        .bias = p->has_bias ? call->inputs[2]->data : NULL,
+        .accumulates = p->form.beta != 0,
+        .activation = target.activation,
+        .residual = target.residual ? target.residual + index * size->m * size->n : NULL,
+    };
+}
+
+static void run_float32(const qd_call *call)
+{
+    const product *p = call->params;
+    float *c = qd_epilogue_target(&p->epilogue, call).data;
+    float beta = p->form.beta;
     /* With a beta of 0, not even NaN gets through from C. */
-    p->common.accumulates = c && qd_attr_float(call->node, "beta", 1) != 0;
-    return c ? plan_addend(p, &c->shape, err) : QD_OK;
+    if (beta != 0)
+        qd_copy(call->threads, &p->addend, QD_F32, call->inputs[2]->data, c);
+    for (size_t i = 0; beta != 0 && beta != 1 && i < p->size.m * p->size.n; i++)
+        c[i] *= beta;
+    qd_run_products(call, &p->size, describe);
+    qd_epilogue_finish(&p->epilogue, call);
 }
 
-static void write_addend(const qd_call *call)
+static void run_plain(const qd_call *call)
 {
     const product *p = call->params;
-    float beta = qd_attr_float(call->node, "beta", 1);
-    float *out = call->outputs[0]->data;
-    qd_copy(call->threads, &p->addend, QD_F32, call->inputs[2]->data, out);
-    for (size_t i = 0; beta != 1 && i < p->size.m * p->size.n; i++)
-        out[i] *= beta;
+    qd_plain_product plain = p->form;
+    plain.a = call->inputs[0]->data;
+    plain.b = call->inputs[1]->data;
+    plain.c = call->outputs[0]->data;
+    if (plain.beta != 0)
+        qd_copy(call->threads, &p->addend, plain.dtype, call->inputs[2]->data, plain.c);
+    qd_plain_product_run(&plain, call->threads);
 }
 
-static qd_status run_gemm(const qd_call *call, qd_error *err)
+static qd_status run(const qd_call *call, qd_error *err)
 {
-    const product *p = call->params;
-    if (p->common.accumulates)
-        write_addend(call);
-    return run_matmul(call, err);
+    (void)err;
+    if (call->inputs[0]->dtype == QD_F32)
+        run_float32(call);
+    else
+        run_plain(call);
+    return QD_OK;
 }
+
+static qd_status check(const qd_node *node, qd_error *err)
+{
+    if (qd_attr_int(node, "transBatchA", 0) != 0 || qd_attr_int(node, "transBatchB", 0) != 0)
+        return qd_fail(err, QD_UNSUPPORTED, "'transBatchA' and 'transBatchB' are not supported");
+    return qd_epilogue_check(node, err);
+}
+
+#define PRODUCT(op_name, most_inputs, op_attributes, op_infer)                                                   \
+    {                                                                                                            \
+        .name = (op_name), .inputs = {2, most_inputs}, .outputs = {1, 1}, .attributes = (op_attributes),         \
+        .flags = QD_OP_COMPUTES_IN_FLOAT32, .params_bytes = sizeof(product), .check = check, .prepare = prepare, \
+        .release = qd_free, .infer = (op_infer), .run = run,                                                     \
+    }
+
+#define FORM "alpha:float transA:int transB:int "
 
 static const qd_op ops[] = {
-    {
-        .name = "MatMul",
-        .inputs = {2, 2},
-        .outputs = {1, 1},
-        .params_bytes = sizeof(product),
-        .infer = infer_matmul,
-        .run = run_matmul,
-    },
-    {
-        /* MatMul, a bias for each column, and an activation. */
-        .name = "quantd:FusedMatMul",
-        .inputs = {2, 3},
-        .outputs = {1, 1},
-        .attributes = QD_ACTIVATION_ATTRIBUTES,
-        .params_bytes = sizeof(product),
-        .infer = infer_matmul,
-        .run = run_matmul,
-    },
-    {
-        .name = "Gemm",
-        .inputs = {2, 3},
-        .outputs = {1, 1},
-        .attributes = "alpha:float beta:float transA:int transB:int",
-        .params_bytes = sizeof(product),
-        .infer = infer_gemm,
-        .run = run_gemm,
-    },
+    PRODUCT("MatMul", 2, "", infer),
+    PRODUCT("Gemm", 3, FORM "beta:float", infer_gemm),
+    PRODUCT("com.microsoft:FusedMatMul", 2, FORM "transBatchA:int transBatchB:int", infer),
+    PRODUCT("com.microsoft:FusedGemm", 3,
+            FORM "beta:float activation:string activation_alpha:float activation_beta:float", infer_fused_gemm),
+    /* In float32 only. With a residual, C must be a bias for each column. */
+    PRODUCT("quantd:FusedMatMul", 4, QD_ACTIVATION_ATTRIBUTES, infer),
+    PRODUCT("quantd:FusedGemm", 4, FORM "beta:float " QD_ACTIVATION_ATTRIBUTES, infer_fused_gemm),
 };
 
 const qd_op_family qd_ops_matmul = {ops, QD_COUNT(ops)};

@@ -11,7 +11,7 @@ static qd_shape batch_of(const qd_shape *operand)
     return batch;
 }
 
-qd_status qd_matmul_shape_infer(const qd_shape *a, const qd_shape *b, qd_matmul_shape *shape, qd_error *err)
+qd_status qd_matmul_shape_infer_apart(const qd_shape *a, const qd_shape *b, qd_matmul_shape *shape, qd_error *err)
 {
     if (a->rank == 0 || b->rank == 0 || a->dims[a->rank - 1] != b->dims[QD_MAX(b->rank - 2, 0)])
         return qd_fail(err, QD_INVALID_DATA, "shapes %s and %s cannot be multiplied", qd_shape_format(a).text,
@@ -34,14 +34,22 @@ qd_status qd_matmul_shape_infer(const qd_shape *a, const qd_shape *b, qd_matmul_
         shape->output.dims[shape->output.rank++] = (int64_t)shape->n;
     QD_TRY(qd_shape_check(&shape->output, QD_INVALID_DATA, err));
 
-    if (qd_shape_count(&b_batch) == 1) {
-        shape->m *= qd_shape_count(&a_batch);
-        shape->batch.rank = 0;
-    }
     shape->count = qd_shape_count(&shape->batch);
     for (int axis = 0; axis < shape->batch.rank; axis++) {
         shape->a_strides[axis] = (size_t)qd_broadcast_stride(&a_batch, shape->batch.rank, axis);
         shape->b_strides[axis] = (size_t)qd_broadcast_stride(&b_batch, shape->batch.rank, axis);
+    }
+    return QD_OK;
+}
+
+qd_status qd_matmul_shape_infer(const qd_shape *a, const qd_shape *b, qd_matmul_shape *shape, qd_error *err)
+{
+    QD_TRY(qd_matmul_shape_infer_apart(a, b, shape, err));
+    qd_shape b_batch = batch_of(b);
+    if (qd_shape_count(&b_batch) == 1) {
+        shape->m *= shape->count;
+        shape->count = 1;
+        shape->batch.rank = 0;
     }
     return QD_OK;
 }

@@ -17,6 +17,9 @@ typedef struct qd_matmul_shape {
 
 qd_status qd_matmul_shape_infer(const qd_shape *a, const qd_shape *b, qd_matmul_shape *shape, qd_error *err);
 
+/* Likewise, but keeps the matrices of A apart, as they must be if they are stored transposed. */
+qd_status qd_matmul_shape_infer_apart(const qd_shape *a, const qd_shape *b, qd_matmul_shape *shape, qd_error *err);
+
 typedef struct qd_matrix_pair {
     size_t a;
     size_t b;

@@ -1,0 +1,180 @@
+/* The AVX2 kernels of products and depthwise convolution in float32. Each is written once for a tile of any size, and
+ * inlined with constant sizes, which puts its sums in registers. */
+#include "base/numbers.h"
+#include "kernels/avx2/vector.h"
+#include "kernels/sgemm/tiers.h"
+
+enum {
+    LANES = 8,
+    PANEL_COLUMNS = 2 * LANES,
+    TILE_ROWS = 6,    /* Twelve sums, two vectors of B and one of A leave one register spare. */
+    MOST_VECTORS = 4, /* Across a tile. */
+    RUN_PIXELS = 4,
+};
+
+/* A part of a stage's results. The last of its vectors may be partly filled. */
+typedef struct tile {
+    size_t row;
+    size_t column;
+    size_t rows;
+    size_t vectors;
+    size_t columns;
+} tile;
+
+typedef __m256 tile_sums[TILE_ROWS][MOST_VECTORS];
+
+QD_INLINE void clear(tile at, tile_sums sums)
+{
+    QD_UNROLLED
+    for (size_t r = 0; r < at.rows; r++) {
+        QD_UNROLLED
+        for (size_t v = 0; v < at.vectors; v++)
+            sums[r][v] = _mm256_setzero_ps();
+    }
+}
+
+QD_INLINE void finish(const qd_float_stage *stage, tile at, tile_sums sums)
+{
+    const qd_float_stage s = *stage;
+    QD_UNROLLED
+    for (size_t v = 0; v < at.vectors; v++) {
+        size_t column = at.column + v * LANES;
+        size_t left = at.columns - v * LANES;
+        __m256 bias = s.bias ? load_floats(s.bias + column, left) : _mm256_setzero_ps();
+        QD_UNROLLED
+        for (size_t r = 0; r < at.rows; r++) {
+            size_t index = (at.row + r) * s.stride + column;
+            __m256 x = _mm256_fmadd_ps(sums[r][v], _mm256_set1_ps(s.alpha), bias);
+            if (s.residual)
+                x = _mm256_add_ps(x, load_floats(s.residual + index, left));
+            /* With a NaN, min and max give their second operand. */
+            x = _mm256_min_ps(_mm256_set1_ps(s.high), _mm256_max_ps(_mm256_set1_ps(s.low), x));
+            store_floats(s.results + index, left, x);
+        }
+    }
+}
+
+/* A tile's share of the next panel. Weights come from main memory, and would stall the first tile to touch them. */
+typedef struct lookahead {
+    const char *next;
+    size_t step_bytes;
+} lookahead;
+
+QD_INLINE void add_step(tile at, const float *const *a, size_t k, const float *b, tile_sums sums)
+{
+    QD_UNROLLED
+    for (size_t r = 0; r < at.rows; r++) {
+        __m256 x = _mm256_set1_ps(a[r][k]);
+        QD_UNROLLED
+        for (size_t v = 0; v < at.vectors; v++)
+            sums[r][v] = _mm256_fmadd_ps(x, _mm256_load_ps(b + v * LANES), sums[r][v]);
+    }
+}
+
+QD_INLINE void multiply_tile(const qd_float_product *product, tile at, lookahead ahead)
+{
+    tile_sums sums;
+    clear(at, sums);
+    const float *b = product->panel;
+    for (size_t run = 0; run < product->runs; run++) {
+        const float *a[TILE_ROWS];
+        QD_UNROLLED
+        for (size_t r = 0; r < at.rows; r++)
+            a[r] = product->a[(at.row + r) * product->runs + run];
+        for (size_t k = 0; k < product->run_length; k++, b += PANEL_COLUMNS, ahead.next += ahead.step_bytes) {
+            _mm_prefetch(ahead.next, _MM_HINT_T1);
+            add_step(at, a, k, b, sums);
+        }
+    }
+    finish(&product->stage, at, sums);
+}
+
+typedef void tile_function(const qd_float_product *product, size_t row, lookahead ahead);
+
+#define TILE_FUNCTION(rows)                                                                   \
+    static void multiply_##rows(const qd_float_product *product, size_t row, lookahead ahead) \
+    {                                                                                         \
+        size_t columns = product->stage.columns;                                              \
+        if (columns == PANEL_COLUMNS)                                                         \
+            multiply_tile(product, (tile){row, 0, rows, 2, PANEL_COLUMNS}, ahead);            \
+        else if (columns > LANES)                                                             \
+            multiply_tile(product, (tile){row, 0, rows, 2, columns}, ahead);                  \
+        else                                                                                  \
+            multiply_tile(product, (tile){row, 0, rows, 1, columns}, ahead);                  \
+    }
+
+TILE_FUNCTION(1)
+TILE_FUNCTION(2)
+TILE_FUNCTION(3)
+TILE_FUNCTION(4)
+TILE_FUNCTION(5)
+TILE_FUNCTION(6)
+
+/* Fewer than four rows cannot hide the latency of a multiply-add, so the last tiles share their rows evenly. */
+static size_t next_tile_rows(size_t left)
+{
+    if (left <= TILE_ROWS)
+        return left;
+    return left < (size_t)2 * TILE_ROWS ? left - left / 2 : TILE_ROWS - (left % TILE_ROWS == 1);
+}
+
+static void multiply(const qd_float_product *product)
+{
+    static tile_function *const by_rows[TILE_ROWS] = {multiply_1, multiply_2, multiply_3,
+                                                      multiply_4, multiply_5, multiply_6};
+    size_t tiles = qd_ceil_div(product->rows, TILE_ROWS);
+    size_t k = product->runs * product->run_length;
+    lookahead ahead = {(const char *)product->next_panel, PANEL_COLUMNS * sizeof(float) / QD_MAX(tiles, 1)};
+    for (size_t row = 0; row < product->rows; ahead.next += k * ahead.step_bytes) {
+        size_t rows = next_tile_rows(product->rows - row);
+        by_rows[rows - 1](product, row, ahead);
+        row += rows;
+    }
+}
+
+QD_INLINE void depthwise_tile(const qd_depthwise_run *run, tile at)
+{
+    tile_sums sums;
+    clear(at, sums);
+    for (size_t i = 0; i < run->tap_count; i++) {
+        const float *pixels = run->taps[i].pixel + at.row * run->input_step + at.column;
+        QD_UNROLLED
+        for (size_t v = 0; v < at.vectors; v++) {
+            size_t left = at.columns - v * LANES;
+            __m256 weights = load_floats(run->taps[i].weights + at.column + v * LANES, left);
+            QD_UNROLLED
+            for (size_t r = 0; r < at.rows; r++) {
+                __m256 x = load_floats(pixels + r * run->input_step + v * LANES, left);
+                sums[r][v] = _mm256_fmadd_ps(x, weights, sums[r][v]);
+            }
+        }
+    }
+    finish(&run->stage, at, sums);
+}
+
+QD_INLINE void depthwise_pixels(const qd_depthwise_run *run, size_t first, size_t pixels, size_t vectors)
+{
+    size_t channels = run->stage.columns;
+    size_t channel = 0;
+    for (; channel + vectors * LANES <= channels; channel += vectors * LANES)
+        depthwise_tile(run, (tile){first, channel, pixels, vectors, vectors * LANES});
+    for (; channel < channels; channel += LANES)
+        depthwise_tile(run, (tile){first, channel, pixels, 1, channels - channel});
+}
+
+static void depthwise(const qd_depthwise_run *run)
+{
+    size_t pixel = 0;
+    for (; pixel + RUN_PIXELS <= run->pixels; pixel += RUN_PIXELS)
+        depthwise_pixels(run, pixel, RUN_PIXELS, 2);
+    for (; pixel < run->pixels; pixel++)
+        depthwise_pixels(run, pixel, 1, MOST_VECTORS);
+}
+
+void qd_install_avx2_float_tiles(qd_float_kernels *kernels)
+{
+    kernels->panel_columns = PANEL_COLUMNS;
+    kernels->tile_rows = TILE_ROWS;
+    kernels->multiply = multiply;
+    kernels->depthwise = depthwise;
+}
