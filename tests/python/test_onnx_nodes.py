@@ -12,6 +12,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 from support import QUANTD
 
@@ -76,16 +77,40 @@ def run(folder, output_count, *options):
     return [as_array(onnx.load_tensor(out / f"output_{number}.pb")) for number in range(output_count)]
 
 
-def compare(case, got, want):
-    assert (got.dtype, got.shape) == (want.dtype, want.shape)
-    if case.name.startswith("test_bernoulli"):
-        # The case holds one draw of NumPy's generator. Of another's, only the type, shape and range can be checked.
-        assert np.isin(got, [0, 1]).all()
-    elif want.dtype.kind in "biu":
+def compare(case, got, want, atol=0):
+    if want.dtype.kind in "biu":
         np.testing.assert_array_equal(got, want)
     else:
         rtol = max(case.rtol, BFLOAT16_RTOL) if want.dtype.name == "bfloat16" else case.rtol
-        np.testing.assert_allclose(got.astype(np.float64), want.astype(np.float64), rtol, case.atol)
+        np.testing.assert_allclose(got.astype(np.float64), want.astype(np.float64), rtol, max(case.atol, atol))
+
+
+def compare_draws(case, got, want):
+    """The case holds one draw of NumPy's generator. Of another's, only the type, shape and range can be checked."""
+    assert np.isin(got, [0, 1]).all()
+
+
+def compare_above_noise(case, got, want):
+    """Where the exact answer is 0, the case holds 1.9e-7: the rounding of the float32 FFT that made it."""
+    compare(case, got, want, atol=1e-6)
+
+
+def compare_with_reference(case, got, want):
+    """The case asks log(sum(exp(x))) for digits that the sum rounds away. ONNX's evaluator loses them as well."""
+    feed = {port.name: value for port, value in zip(case.model.graph.input, case.data_sets[0][0], strict=True)}
+    compare(case, got, ReferenceEvaluator(case.model).run(None, feed)[0])
+
+
+# Cases that a right answer cannot be held to. They are checked like this, and are not counted as passes.
+OTHER_CHECKS = {
+    r"test_bernoulli.*": compare_draws,
+    r"test_dft_inverse(_opset19)?": compare_above_noise,
+    r"test_logsoftmax_small_log_probability_.*_expanded.*": compare_with_reference,
+}
+
+
+def check_for(case):
+    return next((check for pattern, check in OTHER_CHECKS.items() if re.fullmatch(pattern, case.name)), compare)
 
 
 def check_case(case):
@@ -94,12 +119,27 @@ def check_case(case):
         with tempfile.TemporaryDirectory() as name:
             write_case(case, inputs, Path(name))
             for options in [[], ["--no-fusion"]]:
-                for got, want in zip(run(Path(name), len(outputs), *options), outputs, strict=True):
-                    compare(case, got, as_array(want))
+                for got, want in zip(run(Path(name), len(outputs), *options), map(as_array, outputs), strict=True):
+                    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+                    check_for(case)(case, got, want)
+
+
+OUTCOMES = {}
+
+
+def outcome(case):
+    """None, or what `check_case` raised. Each case runs once, whichever test asks first."""
+    if case.name not in OUTCOMES:
+        try:
+            OUTCOMES[case.name] = check_case(case)
+        except (RefusedError, AssertionError, subprocess.TimeoutExpired) as problem:
+            OUTCOMES[case.name] = problem
+    return OUTCOMES[case.name]
 
 
 def test_node(case):
-    try:
-        check_case(case)
-    except RefusedError as refusal:
-        pytest.skip(str(refusal))
+    problem = outcome(case)
+    if isinstance(problem, RefusedError):
+        pytest.skip(str(problem))
+    if problem:
+        raise problem

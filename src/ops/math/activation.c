@@ -102,6 +102,39 @@ static qd_status run_clip(const qd_call *call, qd_error *err)
     return QD_OK;
 }
 
+/* Gated units: an activation of x, times y. */
+
+#define GELU(x) (0.5F * (x) * (1 + qd_erf((x) * (__typeof__(x))M_SQRT1_2)))
+#define GELU_BY_TANH(x) \
+    ((x)*SIGMOID((x) * (1 + (__typeof__(x))0.044715 * (x) * (x)) * (__typeof__(x))(M_2_SQRTPI * M_SQRT2)))
+
+QD_IN_FLOATS(QD_BINARY, swiglu, SIGMOID((s.alpha * x)) * x * y)
+QD_IN_FLOATS(QD_BINARY, geglu, GELU(x) * y)
+QD_IN_FLOATS(QD_BINARY, geglu_by_tanh, GELU_BY_TANH(x) * y)
+
+static const char *const approximations[] = {"none", "tanh", NULL};
+
+static qd_status check_gated(const qd_node *node, qd_error *err)
+{
+    return qd_check_word(node, "approximate", approximations, err);
+}
+
+/* The variant is a formula for each approximation that the operator has. */
+static qd_status infer_gated(qd_call *call, qd_error *err)
+{
+    const qd_formula *formulas = call->op->variant;
+    if (!qd_shape_equal(&call->inputs[0]->shape, &call->inputs[1]->shape))
+        return qd_fail(err, QD_INVALID_DATA, "a gate of shape %s does not match values of shape %s",
+                       qd_shape_format(&call->inputs[0]->shape).text, qd_shape_format(&call->inputs[1]->shape).text);
+    return qd_elementwise_infer_with(call, &formulas[qd_word_index(call->node, "approximate", approximations)], err);
+}
+
+#define GATED(op_name, op_attributes, ...)                                                        \
+    {                                                                                             \
+        .name = (op_name), .inputs = {2, 2}, .attributes = (op_attributes),                       \
+        .variant = (const qd_formula[]){__VA_ARGS__}, .check = check_gated, .infer = infer_gated, \
+        .run = qd_elementwise_run, QD_ELEMENTWISE_FIELDS,                                         \
+    }
 #define PLAIN(op_name, name) QD_ELEMENTWISE(op_name, 1, NULL, .kernels = {QD_FLOATS(name)})
 #define WITH_ALPHA(op_name, name, fallback) \
     QD_ELEMENTWISE(op_name, 1, "alpha:float", .kernels = {QD_FLOATS(name)}, .alpha = {"alpha", fallback})
@@ -130,6 +163,8 @@ static const qd_op ops[] = {
         .run = qd_elementwise_run,
         QD_ELEMENTWISE_FIELDS,
     },
+    GATED("SwiGLU", "alpha:float", {.kernels = {QD_FLOATS(swiglu)}, .alpha = {"alpha", 1}}),
+    GATED("GeGLU", "approximate:string", {.kernels = {QD_FLOATS(geglu)}}, {.kernels = {QD_FLOATS(geglu_by_tanh)}}),
     {.name = "PRelu", .inputs = {2, 2}, .infer = infer_prelu, .run = qd_elementwise_run, QD_ELEMENTWISE_FIELDS},
     {.name = "Clip", .inputs = {1, 3}, .infer = infer_clip, .run = run_clip, QD_ELEMENTWISE_FIELDS},
 };

@@ -1,8 +1,8 @@
-/* Cast and CastLike. Their `saturate` and `round_mode` concern only 8-bit floats, which are refused as types. */
+/* Cast, CastLike and BitCast. `saturate` and `round_mode` concern only 8-bit floats, which are refused as types. */
 #include <inttypes.h>
 
 #include "base/numbers.h"
-#include "ops/op.h"
+#include "ops/shared/common.h"
 #include "ops/shared/convert.h"
 
 static qd_status check_cast(const qd_node *node, qd_error *err)
@@ -45,6 +45,18 @@ static qd_status run_cast(const qd_call *call, qd_error *err)
     return QD_OK;
 }
 
+static qd_status infer_bit_cast(qd_call *call, qd_error *err)
+{
+    qd_dtype from = call->inputs[0]->dtype;
+    qd_dtype to = (qd_dtype)qd_attr_int(call->node, "to", QD_UNTYPED);
+    if (qd_dtype_bytes(from) != qd_dtype_bytes(to))
+        return qd_fail(err, QD_INVALID_MODEL, "%s and %s differ in width", qd_dtype_name(from), qd_dtype_name(to));
+    if (to == QD_BOOL && from != QD_BOOL)
+        return qd_fail(err, QD_UNSUPPORTED, "a bit cast to bool is not supported: most bytes are neither 0 nor 1");
+    qd_call_set_output(call, 0, to, &call->inputs[0]->shape);
+    return QD_OK;
+}
+
 static const qd_op ops[] = {
     {
         .name = "Cast",
@@ -64,6 +76,15 @@ static const qd_op ops[] = {
         .attributes = "saturate:int round_mode:string",
         .infer = infer_cast,
         .run = run_cast,
+    },
+    {
+        .name = "BitCast",
+        .inputs = {1, 1},
+        .outputs = {1, 1},
+        .attributes = "to:int!",
+        .flags = QD_OP_VIEW,
+        .check = check_cast,
+        .infer = infer_bit_cast,
     },
 };
 

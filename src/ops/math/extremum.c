@@ -1,41 +1,22 @@
-/* ArgMax and ArgMin. Elements are ranked by an unsigned key made from their bits, so one loop serves every type. */
+/* ArgMax and ArgMin. */
 #include "base/numbers.h"
 #include "ops/shared/common.h"
 #include "ops/shared/convert.h"
+#include "ops/shared/ordering.h"
 
 typedef struct search {
     size_t length; /* Of the axis. */
     size_t stride;
     bool takes_last;
-    size_t element_bytes;
-    uint64_t sign_bit; /* 0 for an unsigned type. */
-    uint64_t infinity; /* Its bits; 0 for an integer type. */
+    qd_ordering ordering;
     uint64_t reversal; /* All ones for ArgMin. */
 } search;
 
-static inline uint64_t bits_at(const void *elements, size_t element_bytes, size_t index)
+/* The greatest key wins. NaN beats every number either way, as in NumPy. */
+static inline uint64_t key_at(const search *plan, const void *elements, size_t index)
 {
-    switch (element_bytes) {
-    case 1:
-        return ((const uint8_t *)elements)[index];
-    case 2:
-        return ((const uint16_t *)elements)[index];
-    case 4:
-        return ((const uint32_t *)elements)[index];
-    default:
-        return ((const uint64_t *)elements)[index];
-    }
-}
-
-/* The greatest key wins. The two zeros of a float tie, and NaN beats every number, as in NumPy. */
-static inline uint64_t key_of(const search *plan, uint64_t bits)
-{
-    if (!plan->infinity)
-        return bits ^ plan->sign_bit ^ plan->reversal;
-    uint64_t magnitude = bits & ~plan->sign_bit;
-    if (magnitude > plan->infinity)
-        return UINT64_MAX;
-    return (bits & plan->sign_bit ? plan->sign_bit - magnitude : plan->sign_bit + magnitude) ^ plan->reversal;
+    uint64_t key = qd_order_key(&plan->ordering, elements, index);
+    return plan->ordering.infinity && key == QD_NAN_KEY ? key : key ^ plan->reversal;
 }
 
 static size_t find(const search *plan, const void *elements)
@@ -43,7 +24,7 @@ static size_t find(const search *plan, const void *elements)
     size_t best = 0;
     uint64_t best_key = 0;
     for (size_t i = 0; i < plan->length; i++) {
-        uint64_t key = key_of(plan, bits_at(elements, plan->element_bytes, i * plan->stride));
+        uint64_t key = key_at(plan, elements, i * plan->stride);
         if (key > best_key || (plan->takes_last && key == best_key)) {
             best = i;
             best_key = key;
@@ -82,15 +63,11 @@ static qd_status check_search(const qd_node *node, qd_error *err)
 static void plan_search(const qd_call *call, int axis)
 {
     const qd_tensor *input = call->inputs[0];
-    size_t bytes = qd_dtype_bytes(input->dtype);
-    qd_scalar highest = qd_highest(input->dtype);
     *(search *)call->params = (search){
         .length = (size_t)input->shape.dims[axis],
         .stride = (size_t)qd_stride(&input->shape, axis),
         .takes_last = qd_attr_int(call->node, "select_last_index", 0),
-        .element_bytes = bytes,
-        .sign_bit = (uint64_t)qd_dtype_is_signed(input->dtype) << (8 * bytes - 1),
-        .infinity = qd_dtype_is_float(input->dtype) ? bits_at(&highest, bytes, 0) : 0,
+        .ordering = qd_ordering_of(input->dtype),
         .reversal = *(const uint64_t *)call->op->variant,
     };
 }

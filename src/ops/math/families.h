@@ -1,2 +1,5 @@
 /* Arithmetic, comparisons and reductions. */
-#define QD_MATH_FAMILIES(X) X(activation) X(arithmetic) X(bitwise) X(cast) X(extremum) X(logic) X(reduce) X(unary)
+#define QD_MATH_FAMILIES(X)                                                                                        \
+    X(activation)                                                                                                  \
+    X(arithmetic) X(bitwise) X(cast) X(cumulative) X(determinant) X(einsum) X(extremum) X(grouped_matmul) X(logic) \
+        X(random) X(reduce) X(unary)

@@ -33,18 +33,12 @@
     FOLD(name##_u64, uint64_t, uint64_t, of_integers(total, x)) \
     FOLD(name##_bool, uint8_t, uint64_t, of_integers(total, x))
 
-/* log(e^a + e^b), without either power. Equal infinities have no difference. */
-static inline double add_in_logs(double a, double b)
-{
-    return a == b ? a + M_LN2 : QD_GREATER(a, b) + log1p(exp(-fabs(a - b)));
-}
-
 FOLD_WRAPPING(sum, total + x)
 FOLD_WRAPPING(product, (total * x))
 FOLD_WRAPPING(squares, total + x * x)
 FOLD_ORDERED(greatest, QD_GREATER, QD_MAX)
 FOLD_ORDERED(least, QD_LESSER, QD_MIN)
-FOLD_FLOATS(log_sum_exp, add_in_logs(total, x))
+FOLD_FLOATS(log_sum_exp, qd_add_in_logs(total, x))
 FOLD_FLOATS(magnitudes, total + fabs(x))
 FOLD(magnitudes_i64, int64_t, uint64_t, total + qd_magnitude((int64_t)x))
 

@@ -15,4 +15,10 @@ static inline uint64_t qd_magnitude(int64_t x)
     return x < 0 ? -(uint64_t)x : (uint64_t)x;
 }
 
+/* log(e^a + e^b), without either power. Equal infinities have no difference. */
+static inline double qd_add_in_logs(double a, double b)
+{
+    return a == b ? a + M_LN2 : QD_GREATER(a, b) + log1p(exp(-fabs(a - b)));
+}
+
 #endif

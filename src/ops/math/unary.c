@@ -14,6 +14,8 @@
     X(Round, rint(x))      \
     X(Exp, qd_exp(x))      \
     X(Log, log(x))         \
+    X(Expm1, expm1(x))     \
+    X(Log1p, log1p(x))     \
     X(Erf, qd_erf(x))      \
     X(Sin, sin(x))         \
     X(Cos, cos(x))         \

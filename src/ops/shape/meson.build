@@ -1,7 +1,15 @@
 core_sources += files(
   'gather.c',
   'generate.c',
+  'indexing.c',
   'join.c',
+  'mask.c',
   'move.c',
+  'pad.c',
+  'scatter.c',
+  'select.c',
+  'steps.c',
+  'top_k.c',
+  'unique.c',
   'view.c',
 )

@@ -192,6 +192,73 @@ static qd_status infer_tile(qd_call *call, qd_error *err)
     return QD_OK;
 }
 
+/* DepthToSpace and SpaceToDepth are transposes of an image whose axes are split into these. */
+enum {
+    BATCH,
+    CHANNEL,
+    ROW,
+    COLUMN,
+    ROW_IN_BLOCK,
+    COLUMN_IN_BLOCK,
+    BLOCK_AXES
+};
+
+static const char *const block_modes[] = {"DCR", "CRD", NULL};
+static const int spread_order[BLOCK_AXES] = {BATCH, CHANNEL, ROW, ROW_IN_BLOCK, COLUMN, COLUMN_IN_BLOCK};
+static const int stacked_orders[][BLOCK_AXES] = {
+    {BATCH, ROW_IN_BLOCK, COLUMN_IN_BLOCK, CHANNEL, ROW, COLUMN},
+    {BATCH, CHANNEL, ROW_IN_BLOCK, COLUMN_IN_BLOCK, ROW, COLUMN},
+};
+
+static qd_status check_blocks(const qd_node *node, qd_error *err)
+{
+    int64_t side = qd_attr_int(node, "blocksize", 0);
+    if (side < 1 || side > INT32_MAX)
+        return qd_fail(err, QD_INVALID_MODEL, "attribute 'blocksize' is %" PRId64 ", which is out of range", side);
+    return qd_check_word(node, "mode", block_modes, err);
+}
+
+static void plan_blocks(qd_walk *walk, const int64_t *sizes, const int *from, const int *to)
+{
+    ptrdiff_t strides[BLOCK_AXES];
+    ptrdiff_t stride = 1;
+    for (int i = BLOCK_AXES - 1; i >= 0; i--) {
+        strides[from[i]] = stride;
+        stride *= sizes[from[i]];
+    }
+    for (int i = BLOCK_AXES - 1; i >= 0; i--)
+        qd_copy_wrap(walk, sizes[to[i]], strides[to[i]]);
+}
+
+static qd_status infer_blocks(qd_call *call, qd_error *err)
+{
+    const qd_shape *input = &call->inputs[0]->shape;
+    bool spreads = *(const bool *)call->op->variant;
+    int64_t side = qd_attr_int(call->node, "blocksize", 1);
+    int64_t depth = spreads ? side * side : 1;
+    int64_t width = spreads ? 1 : side;
+    const int64_t *dims = input->dims;
+    if (input->rank != 4 || dims[1] % depth != 0 || dims[2] % width != 0 || dims[3] % width != 0)
+        return qd_fail(err, QD_INVALID_DATA, "%s is no image with whole blocks of side %" PRId64,
+                       qd_shape_format(input).text, side);
+    qd_shape split = QD_SHAPE(dims[0], dims[1] / depth, dims[2] / width, dims[3] / width, side, side);
+    QD_TRY(qd_shape_check(&split, QD_INVALID_DATA, err));
+
+    const int64_t *sizes = split.dims;
+    const int *stacked_order = stacked_orders[qd_word_index(call->node, "mode", block_modes)];
+    move *plan = call->params;
+    if (spreads) {
+        plan_blocks(&plan->walk, sizes, stacked_order, spread_order);
+        set_output(call, &QD_SHAPE(sizes[BATCH], sizes[CHANNEL], sizes[ROW] * side, sizes[COLUMN] * side));
+    } else {
+        plan_blocks(&plan->walk, sizes, spread_order, stacked_order);
+        set_output(call, &QD_SHAPE(sizes[BATCH], sizes[CHANNEL] * side * side, sizes[ROW], sizes[COLUMN]));
+    }
+    return QD_OK;
+}
+
+#define BLOCKS \
+    .inputs = {1, 1}, .attributes = "blocksize:int! mode:string", .check = check_blocks, .infer = infer_blocks
 #define MOVE .outputs = {1, 1}, .flags = QD_OP_KEEPS_SCALE, .params_bytes = sizeof(move), .run = run_move
 
 static const qd_op ops[] = {
@@ -212,6 +279,8 @@ static const qd_op ops[] = {
     },
     {.name = "Expand", .inputs = {2, 2}, .shape_inputs = QD_SLOT(1), .infer = infer_expand, MOVE},
     {.name = "Tile", .inputs = {2, 2}, .shape_inputs = QD_SLOT(1), .infer = infer_tile, MOVE},
+    {.name = "DepthToSpace", .variant = &(const bool){true}, BLOCKS, MOVE},
+    {.name = "SpaceToDepth", .variant = &(const bool){false}, BLOCKS, MOVE},
 };
 
 const qd_op_family qd_ops_move = {ops, QD_COUNT(ops)};

@@ -1,6 +1,7 @@
 #include "ops/shared/common.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/numbers.h"
 
@@ -113,5 +114,41 @@ qd_status qd_check_flag(const qd_node *node, const char *name, qd_error *err)
     int64_t value = qd_attr_int(node, name, 0);
     if (value != 0 && value != 1)
         return qd_fail(err, QD_INVALID_MODEL, "attribute '%s' is %" PRId64 ", and must be 0 or 1", name, value);
+    return QD_OK;
+}
+
+qd_status qd_check_dtype_attr(const qd_node *node, const char *name, qd_error *err)
+{
+    int64_t code = qd_attr_int(node, name, QD_F32);
+    if (code <= QD_UNTYPED)
+        return qd_fail(err, QD_INVALID_MODEL, "attribute '%s' is %" PRId64 ", which names no type", name, code);
+    if (!qd_dtype_is_supported(code))
+        return qd_fail(err, QD_UNSUPPORTED, "attribute '%s' is %s, which is not supported", name, qd_dtype_name(code));
+    return QD_OK;
+}
+
+int qd_word_index(const qd_node *node, const char *name, const char *const *words)
+{
+    const char *given = qd_attr_string(node, name, words[0]);
+    for (int i = 0; words[i]; i++)
+        if (strcmp(words[i], given) == 0)
+            return i;
+    return -1;
+}
+
+qd_status qd_check_word(const qd_node *node, const char *name, const char *const *words, qd_error *err)
+{
+    if (qd_word_index(node, name, words) < 0)
+        return qd_fail(err, QD_UNSUPPORTED, "attribute '%s' is '%s', which is not supported", name,
+                       qd_attr_string(node, name, ""));
+    return QD_OK;
+}
+
+qd_status qd_read_integer(const qd_call *call, size_t slot, int64_t *value, qd_error *err)
+{
+    QD_TRY(qd_expect_indices(call, slot, err));
+    QD_TRY(qd_expect_scalar(call, slot, err));
+    if (qd_call_input(call, slot))
+        *value = qd_tensor_int(call->inputs[slot], 0);
     return QD_OK;
 }

@@ -48,4 +48,30 @@ qd_status qd_resolve_axes(const qd_shape *list, int rank, qd_axes *axes, qd_erro
 /* For `check`. Fails unless the attribute is absent, 0 or 1. */
 qd_status qd_check_flag(const qd_node *node, const char *name, qd_error *err);
 
+/* For `check`. Fails unless the attribute is absent or the code of a supported type. */
+qd_status qd_check_dtype_attr(const qd_node *node, const char *name, qd_error *err);
+
+/* The place of a string attribute among `words`, which end with NULL: 0 if it is absent, and -1 if it is none of them.
+ */
+int qd_word_index(const qd_node *node, const char *name, const char *const *words);
+
+/* For `check`. Fails if that place would be -1. */
+qd_status qd_check_word(const qd_node *node, const char *name, const char *const *words, qd_error *err);
+
+/* Reads an input of one int32 or int64, and leaves `*value` alone if it is omitted. In `infer`, the slot must be among
+ * the operator's shape_inputs. */
+qd_status qd_read_integer(const qd_call *call, size_t slot, int64_t *value, qd_error *err);
+
+/* A dense tensor as three axes: those before one axis, that axis, and those after it. */
+typedef struct qd_around {
+    size_t outer;
+    size_t length;
+    size_t inner;
+} qd_around;
+
+static inline qd_around qd_around_axis(const qd_shape *shape, int axis)
+{
+    return (qd_around){qd_shape_product(shape, 0, axis), (size_t)shape->dims[axis], (size_t)qd_stride(shape, axis)};
+}
+
 #endif

@@ -155,6 +155,18 @@ const void *qd_elements_as(const qd_tensor *tensor, ptrdiff_t index, size_t coun
     return chunk->bytes;
 }
 
+void qd_generate(const qd_tensor *tensor, double (*function)(const void *context, size_t index), const void *context)
+{
+    size_t count = qd_tensor_count(tensor);
+    double values[QD_CHUNK];
+    for (size_t done = 0; done < count; done += QD_CHUNK) {
+        size_t length = QD_MIN(count - done, (size_t)QD_CHUNK);
+        for (size_t i = 0; i < length; i++)
+            values[i] = function(context, done + i);
+        qd_convert(QD_F64, values, tensor->dtype, qd_element(tensor, (ptrdiff_t)done), length);
+    }
+}
+
 static qd_scalar range_end(qd_dtype dtype, bool is_high)
 {
     qd_scalar end = {.u64 = 0};

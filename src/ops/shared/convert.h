@@ -55,4 +55,7 @@ static inline void *qd_element(const qd_tensor *tensor, ptrdiff_t index)
  * which must then have room for them. */
 const void *qd_elements_as(const qd_tensor *tensor, ptrdiff_t index, size_t count, qd_dtype dtype, qd_chunk *chunk);
 
+/* Sets each element to a function of its index, which is called in order. */
+void qd_generate(const qd_tensor *tensor, double (*function)(const void *context, size_t index), const void *context);
+
 #endif

@@ -241,6 +241,13 @@ void qd_copy_wrap(qd_walk *walk, int64_t size, ptrdiff_t source_stride)
     qd_walk_wrap(walk, (qd_walk_axis){(size_t)size, {source_stride, (ptrdiff_t)qd_walk_count(walk)}});
 }
 
+void qd_copy_whole(qd_threads *threads, const qd_tensor *source, void *destination)
+{
+    qd_walk walk = {0};
+    qd_copy_wrap(&walk, (int64_t)qd_tensor_count(source), 1);
+    qd_copy(threads, &walk, source->dtype, source->data, destination);
+}
+
 void qd_permute_plan(qd_walk *walk, const qd_shape *source, const int *perm)
 {
     *walk = (qd_walk){0};

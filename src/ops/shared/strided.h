@@ -18,6 +18,9 @@ void qd_copy(qd_threads *threads, const qd_walk *walk, qd_dtype dtype, const voi
 /* qd_walk_wrap for a copy whose destination is dense. */
 void qd_copy_wrap(qd_walk *walk, int64_t size, ptrdiff_t source_stride);
 
+/* Copies all of a tensor's elements, in order. */
+void qd_copy_whole(qd_threads *threads, const qd_tensor *source, void *destination);
+
 /* The walk of qd_permute. */
 void qd_permute_plan(qd_walk *walk, const qd_shape *source, const int *perm);
 

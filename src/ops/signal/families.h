@@ -1,2 +1,2 @@
 /* Fourier transforms and their windows. */
-#define QD_SIGNAL_FAMILIES(X)
+#define QD_SIGNAL_FAMILIES(X) X(fourier) X(weighting)

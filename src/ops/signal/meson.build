@@ -1,1 +1,5 @@
-core_sources += files()
+core_sources += files(
+  'fft.c',
+  'fourier.c',
+  'weighting.c',
+)
