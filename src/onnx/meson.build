@@ -19,7 +19,7 @@ core_sources += files(
   'scan.c',
   'sniff.c',
   'sparse.c',
-  'upgrade.c',
+  'retired.c', 'upgrade.c',
   'wire.c',
   'write.c',
 )

@@ -8,6 +8,7 @@
 #include "formats/float16.h"
 #include "graph/attr.h"
 #include "graph/build.h"
+#include "onnx/retired.h"
 
 /* Types */
 
@@ -197,6 +198,17 @@ static void keep_hamming_coefficients(qd_node *node)
     qd_attr_set_float(node, "beta", 21.0F / 46);
 }
 
+/* One that only centres its input keeps `normalize_variance`, and is refused. */
+static void list_normalised_axes(qd_node *node)
+{
+    if (qd_attr_int(node, "across_channels", 0))
+        qd_attr_set_ints(node, "axes", (int64_t[]){0, 1, 2, 3}, 4);
+    if (has_attr(node, "across_channels", QD_ATTR_INT))
+        qd_attr_remove(node, "across_channels");
+    if (qd_attr_int(node, "normalize_variance", 0))
+        qd_attr_remove(node, "normalize_variance");
+}
+
 /* MXNet wrote spatial=0 on ordinary normalisations. A true one has a parameter for each position, and is refused. */
 static void drop_spatial(qd_node *node)
 {
@@ -252,7 +264,11 @@ static void flatten_softmax(qd_node *node)
     qd_node *flatten = QD_BUILD_NODE(&b, "Flatten", x);
     qd_attr_set_int(flatten, "axis", axis);
     qd_node_set_input(node, 0, qd_node_output(flatten, 0));
-    qd_node_set_input(follow_with(node, 0, "Reshape"), 1, shape);
+    qd_node *restore = follow_with(node, 0, "Reshape");
+    qd_node_set_input(restore, 1, shape);
+    /* Else an empty axis would be taken for one to copy. */
+    if (node->graph->opset >= 14)
+        qd_attr_set_int(restore, "allowzero", 1);
 }
 
 /* The scale and the bias had an element for each group, not for each channel. */
@@ -350,9 +366,17 @@ typedef struct change {
  * types, optional inputs, or attributes whose defaults keep its meaning, needs no entry. */
 static const change changes[] = {
     {9, "BatchNormalization", drop_spatial},
+    {9, "MeanVarianceNormalization", list_normalised_axes},
     {9, "Scan", NULL},
     {9, "Upsample", move_upsample_scales},
+    {10, "Affine", qd_retire_affine},
+    {10, "Crop", qd_retire_crop},
     {10, "Dropout", cast_dropout_mask},
+    {10, "DynamicSlice", qd_retire_dynamic_slice},
+    {10, "ImageScaler", qd_retire_image_scaler},
+    {10, "ParametricSoftplus", qd_retire_parametric_softplus},
+    {10, "Scale", qd_retire_scale},
+    {10, "ScaledTanh", qd_retire_scaled_tanh},
     {10, "Slice", move_slice_bounds},
     {10, "TopK", move_top_k},
     {10, "Upsample", upsample_to_resize},
@@ -417,6 +441,7 @@ qd_status qd_onnx_upgrade(qd_graph *graph, int64_t opset, qd_error *err)
         return qd_fail(err, QD_UNSUPPORTED,
                        "the model has opset %" PRId64 ", and quantd supports %d to %d; export it with one of those",
                        source, QD_OLDEST_OPSET, QD_NEWEST_OPSET);
+    QD_TRY(apply(graph, &(change){.op = "SplitToSequence", .convert = qd_retire_split_to_sequence}, err));
     if (source >= opset)
         return QD_OK;
 

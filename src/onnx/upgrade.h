@@ -10,8 +10,9 @@ enum {
     QD_NEWEST_OPSET = 29,
 };
 
-/* Converts the nodes to what they mean at `opset`, and raises the IR version to one that allows it. A graph that is
- * there already is left alone. Every value keeps its id, name and meaning.
+/* Converts the nodes to what they mean at `opset`, and raises the IR version to one that allows it. At any opset, a
+ * sequence that is only split off a tensor and indexed gives way to slices; but for that, a graph that is there already
+ * is left alone. Every value keeps its id, name and meaning.
  * Fails if the graph's own opset is outside the range above. */
 qd_status qd_onnx_upgrade(qd_graph *graph, int64_t opset, qd_error *err);
 

@@ -88,6 +88,42 @@ CASES = [
     *[Case("Softmax", 7, {"axis": axis}) for axis in [0, 3]],
     *[Case(f"Reduce{kind}", 12, {"axes": [1, -1], "keepdims": 0}, x=np.abs(IMAGE)) for kind in REDUCTIONS],
     Case("ReduceMean", 17),
+    Case("Affine", 7, {"alpha": 2.0, "beta": -1.0}),
+    Case("Scale", 7, {"scale": 0.5}),
+    Case("ImageScaler", 8, {"scale": 0.25, "bias": CHANNELS.tolist()}),
+    Case("ScaledTanh", 7, {"alpha": 2.0, "beta": 0.5}),
+    Case("ParametricSoftplus", 7, {"alpha": 2.0, "beta": 0.5}),
+    Case("ThresholdedRelu", 7, {"alpha": 0.5}),
+    Case("Crop", 7, {"border": [2, 1, 1, 0]}),
+    Case("Crop", 9, {"border": [2, 1, 0, 0], "scale": [2, 3]}),
+    Case("DynamicSlice", 9, fed=(np.array([1]), np.array([-1]), np.array([2]))),
+    *[Case("MeanVarianceNormalization", 8, {"across_channels": across}) for across in [0, 1]],
+]
+
+
+# Spelled the same now, but with another default, or another text in the specification, along the way.
+UNCHANGED = [
+    Case("Resize", 11, {"coordinate_transformation_mode": "tf_half_pixel_for_nn"}, (floats(), floats(1, 1, 2, 1.5))),
+    Case("OneHot", 9, weights=(np.array([3]), floats(0, 1)), x=np.array([0, 2, -1, 5])),
+    Case("MaxPool", 7, {"kernel_shape": [2, 3], "auto_pad": "SAME_LOWER"}),
+    Case("AveragePool", 7, {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1]}),
+    Case("LpPool", 7, {"kernel_shape": [2, 2], "p": 3}),
+    Case("ConvTranspose", 7, {"strides": [2, 2], "auto_pad": "SAME_UPPER"}, (IMAGE.reshape(4, 2, 5, 6),)),
+    Case("DepthToSpace", 7, {"blocksize": 2}),
+    Case("PRelu", 7, weights=(CHANNELS.reshape(4, 1, 1),)),
+    Case("LayerNormalization", 12, weights=(IMAGE[0, 0, 0], IMAGE[0, 0, 1])),
+    Case("Softmax", 11, {"axis": 2}, x=np.zeros((2, 0, 3, 0), np.float32)),
+    *[
+        Case(
+            op,
+            7,
+            {"hidden_size": 2},
+            (IMAGE[:1, 0].repeat(2, 1)[:, : 2 * gates], IMAGE[:1, 1].repeat(2, 1)[:, : 2 * gates, :2]),
+            IMAGE[0],
+            outputs=2,
+        )
+        for op, gates in [("RNN", 1), ("GRU", 3), ("LSTM", 4)]
+    ],
 ]
 
 
@@ -112,15 +148,36 @@ def test_a_converted_model_gives_the_same_answer(case, tmp_path):
     rewrite(model, tmp_path, onnx.defs.onnx_opset_version())
 
 
-@pytest.mark.parametrize("case", CASES, ids=name_of)
-def test_the_engine_runs_an_old_model_or_names_what_it_lacks(case, tmp_path):
+@pytest.mark.parametrize("case", CASES + UNCHANGED, ids=name_of)
+def test_the_engine_runs_an_old_model(case, tmp_path):
     model = case.model()
-    onnx.save(model, tmp_path / "old.onnx")
-    survey = json.loads(quantd("inspect", tmp_path / "old.onnx", "--json").stdout)
-    if survey["problem"]:
-        assert survey["unsupported"] == [case.op]
-    else:
-        assert_same(run_quantd(model, case.feed(), tmp_path), run_ort(model, case.feed(), optimize=False))
+    assert_same(run_quantd(model, case.feed(), tmp_path), run_ort(model, case.feed(), optimize=False))
+
+
+def split_and_indexed(sizes, positions, opset, **attributes):
+    weights = {f"at{i}": np.array(position) for i, position in enumerate(positions)}
+    nodes = [helper.make_node("SequenceAt", ["parts", name], [f"y{name}"]) for name in weights]
+    outputs = [node.output[0] for node in nodes]
+    split = {} if sizes is None else {"sizes": np.array(sizes)}
+    nodes.insert(0, helper.make_node("SplitToSequence", ["x", *split], ["parts"], axis=-2, **attributes))
+    return declared(nodes, {"x": IMAGE}, outputs, weights | split, opset)
+
+
+@pytest.mark.parametrize("opset", [11, 21])
+@pytest.mark.parametrize(
+    ("sizes", "positions", "attributes"),
+    [(None, [0, -1], {}), (None, [3, -2], {"keepdims": 0}), (2, [0, 2], {}), ([1, 0, 4], [0, 1, -1], {})],
+)
+def test_parts_of_a_split_sequence_become_slices(sizes, positions, attributes, opset, tmp_path):
+    model = split_and_indexed(sizes, positions, opset, **attributes)
+    expected = run_ort(model, {"x": IMAGE}, optimize=False)
+    assert_same(run_quantd(model, {"x": IMAGE}, tmp_path), expected)
+    assert_same(run_ort(rewrite(model, tmp_path, 13), {"x": IMAGE}), expected)
+
+
+def test_a_part_whose_place_is_unknown_is_refused(tmp_path):
+    onnx.save(split_and_indexed(2, [0, -1], 13), tmp_path / "model.onnx")
+    assert "SplitToSequence" in json.loads(quantd("inspect", tmp_path / "model.onnx", "--json").stdout)["problem"]
 
 
 def test_a_bound_gets_the_type_of_a_computed_input(tmp_path):
