@@ -209,6 +209,7 @@ QKV = [HEADS] * 3
     ("node", "message"),
     [
         (Node("Attention", [HEADS.astype(np.float64)] * 3), "float64"),
+        (Node("Attention", [HEADS, HEADS, HEADS.astype(np.float16)], [True] * 3), "float16 values"),
         (Node("Attention", [TOKENS] * 3), "'q_num_heads' is 0"),
         (Node("Attention", [ones(1, 3, 3, 4), HEADS, HEADS]), "do not go together"),
         (Node("Attention", [HEADS, HEADS, ones(1, 2, 2, 4)]), "do not go together"),

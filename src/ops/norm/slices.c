@@ -15,8 +15,12 @@ enum {
     BIASES
 };
 
+/* Partial sums are spelled out as vectors that every CPU has, since the compiler may not reorder one sum into them. */
+typedef double pair __attribute__((vector_size(2 * sizeof(double))));
+
 enum {
-    LANES = 8 /* Of partial sums, which the compiler may keep in vectors since their order is spelled out. */
+    PAIRS = 4,
+    LANES = 2 * PAIRS
 };
 
 typedef struct slice {
@@ -63,8 +67,8 @@ typedef struct sums {
 /* Of (x - origin) * unit, or of its magnitude for the L1 norm. */
 static sums add_up(const slice *s, double origin, double unit)
 {
-    double terms[LANES] = {0};
-    double squares[LANES] = {0};
+    pair terms[PAIRS] = {0};
+    pair squares[PAIRS] = {0};
     double values[QD_CHUNK];
     qd_cursor run;
     for (start_runs(&run, s); run.length > 0; qd_cursor_next(&run)) {
@@ -75,16 +79,18 @@ static sums add_up(const slice *s, double origin, double unit)
         for (size_t i = 0; s->plan->spread == QD_L1_NORM && i < padded; i++)
             values[i] = fabs(values[i]);
         for (size_t i = 0; i < padded; i += LANES) {
-            for (size_t lane = 0; lane < LANES; lane++) {
-                double term = (values[i + lane] - origin) * unit;
-                terms[lane] += term;
-                squares[lane] += term * term;
+            for (size_t p = 0; p < PAIRS; p++) {
+                pair term = ((pair){values[i + 2 * p], values[i + 2 * p + 1]} - origin) * unit;
+                terms[p] += term;
+                squares[p] += term * term;
             }
         }
     }
     sums total = {0};
-    for (size_t lane = 0; lane < LANES; lane++)
-        total = (sums){total.terms + terms[lane], total.squares + squares[lane]};
+    for (size_t p = 0; p < PAIRS; p++) {
+        total.terms += terms[p][0] + terms[p][1];
+        total.squares += squares[p][0] + squares[p][1];
+    }
     return total;
 }
 

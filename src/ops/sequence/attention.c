@@ -67,10 +67,23 @@ static qd_status check_mask(const qd_call *call, qd_shape scores, qd_error *err)
     return qd_operand_broadcasts_to(call, MASK, &scores, err);
 }
 
+/* The engine rounds every output to the type of the queries, which the present values need not have. */
+static qd_status check_value_type(const qd_node *node, qd_error *err)
+{
+    qd_dtype of_queries = node->inputs[Q]->dtype;
+    qd_dtype of_values = node->inputs[V]->dtype;
+    if (qd_node_output(node, PRESENT_VALUES) && of_queries != QD_UNTYPED && of_values != QD_UNTYPED &&
+        of_queries != of_values)
+        return qd_fail(err, QD_UNSUPPORTED, "present_value is not supported for %s values with %s queries",
+                       qd_dtype_name(of_values), qd_dtype_name(of_queries));
+    return QD_OK;
+}
+
 static qd_status infer(qd_call *call, qd_error *err)
 {
     qd_attention *attention = call->params;
     QD_TRY(qd_operands_are_float32(call, ~(QD_SLOT(MASK) | QD_SLOT(KEY_COUNTS)), err));
+    QD_TRY(check_value_type(call->node, err));
     QD_TRY(qd_heads_of_input(call, Q, "q_num_heads", &attention->queries, err));
     QD_TRY(qd_heads_of_input(call, K, "kv_num_heads", &attention->keys, err));
     QD_TRY(qd_heads_of_input(call, V, "kv_num_heads", &attention->values, err));
