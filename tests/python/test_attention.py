@@ -132,7 +132,10 @@ def random_multi_head_attention(rng):
     pair = [floats(rng, batch, heads, keys, n) for n in (size, value_size)]
     inputs = [floats(rng, batch, queries, heads * size), *(pair if form == "cached" else map(abreast, pair))]
     inputs += [maybe(rng, floats(rng, heads * (2 * size + value_size)))]
-    inputs += [maybe(rng, random_padding(rng, batch, queries, total)), maybe(rng, floats(rng, 1, heads, queries, total))]
+    inputs += [
+        maybe(rng, random_padding(rng, batch, queries, total)),
+        maybe(rng, floats(rng, 1, heads, queries, total)),
+    ]
     if form == "past":
         inputs += list(floats(rng, 2, batch, heads, past, size))
     return Node("MultiHeadAttention", inputs, [True] * (3 if form == "past" else 1), attributes, MICROSOFT)

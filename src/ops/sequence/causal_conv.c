@@ -35,7 +35,7 @@ static qd_status check(const qd_node *node, qd_error *err)
 
 static qd_status infer(qd_call *call, qd_error *err)
 {
-    QD_TRY(qd_expect_all_float32(call, err));
+    QD_TRY(qd_operands_are_float32(call, QD_SLOT(PAST + 1) - 1, err));
     QD_TRY(qd_operand_has_rank(call, X, 3, err));
     QD_TRY(qd_operand_has_rank(call, WEIGHTS, 3, err));
     const int64_t *x = call->inputs[X]->shape.dims;

@@ -76,16 +76,23 @@ static qd_status check_rate(const qd_call *call, size_t slot, int64_t usual, int
     return qd_operand_has_shape(call, slot, QD_SHAPE(dims[0], dims[1], width), err);
 }
 
+static qd_status check_type(const qd_call *call, size_t slot, qd_error *err)
+{
+    const qd_tensor *input = qd_call_input(call, slot);
+    if (input && (!qd_dtype_is_float(input->dtype) || input->dtype == QD_F64))
+        return qd_refuse_dtype(call, slot, err);
+    return QD_OK;
+}
+
 static qd_status infer(qd_call *call, qd_error *err)
 {
     linear_attention *plan = call->params;
-    for (size_t slot = 0; slot < call->node->input_count; slot++)
-        if (call->inputs[slot] &&
-            (!qd_dtype_is_float(call->inputs[slot]->dtype) || call->inputs[slot]->dtype == QD_F64))
-            return qd_refuse_dtype(call, slot, err);
+    const qd_tensor *queries = call->inputs[Q];
     QD_TRY(read_heads(call, plan, err));
+    for (size_t slot = 0; slot < INPUTS; slot++)
+        QD_TRY(check_type(call, slot, err));
 
-    const int64_t *dims = call->inputs[Q]->shape.dims;
+    const int64_t *dims = queries->shape.dims;
     int64_t heads = (int64_t)plan->values.count;
     int64_t rows = (int64_t)plan->keys.size;
     int64_t columns = (int64_t)plan->values.size;
@@ -97,8 +104,9 @@ static qd_status infer(qd_call *call, qd_error *err)
     QD_TRY(check_rate(call, DECAY, heads, heads * rows, err));
     QD_TRY(check_rate(call, BETA, heads, 1, err));
 
-    qd_dtype state_dtype = call->inputs[qd_call_input(call, PAST_STATE) ? PAST_STATE : Q]->dtype;
-    qd_call_set_output(call, 0, call->inputs[Q]->dtype, &QD_SHAPE(dims[0], dims[1], (int64_t)qd_shape_count(&outputs)));
+    const qd_tensor *past = qd_call_input(call, PAST_STATE);
+    qd_dtype state_dtype = past ? past->dtype : queries->dtype;
+    qd_call_set_output(call, 0, queries->dtype, &QD_SHAPE(dims[0], dims[1], (int64_t)qd_shape_count(&outputs)));
     qd_call_set_output(call, 1, state_dtype, &state);
     qd_call_set_output(call, 2, state_dtype, &QD_SHAPE(dims[0], dims[1], heads, rows, columns));
     float scale = qd_attr_float(call->node, "scale", 0);

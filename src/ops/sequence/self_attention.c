@@ -217,6 +217,7 @@ static qd_status project(const qd_call *call, qd_error *err)
 {
     const self_attention *plan = call->params;
     const qd_tensor *x = call->inputs[X];
+    const qd_tensor *scales = qd_call_input(call, WEIGHT_SCALES);
     qd_projection projection;
     QD_TRY(find_weights(call, &projection, err));
     projection.bias = qd_input_data(call, BIAS);
@@ -226,13 +227,13 @@ static qd_status project(const qd_call *call, qd_error *err)
     qd_coding coding;
     qd_projected_rows rows = {
         .count = qd_shape_product(&x->shape, 0, 2), .x = x->data, .y = qd_scratch_array(call, plan->projected_offset)};
-    if (projection.is_quantized) {
+    if (projection.is_quantized && scales) {
         const qd_tensor *zero_point = qd_call_input(call, X_ZERO_POINT);
         coding = qd_coding_of(*(const float *)call->inputs[X_SCALE]->data,
                               zero_point ? (int32_t)qd_tensor_int(zero_point, 0) : 0, x->dtype == QD_I8);
         rows.coding = &coding;
-        projection.scales = call->inputs[WEIGHT_SCALES]->data;
-        projection.scale_step = qd_tensor_count(call->inputs[WEIGHT_SCALES]) > 1;
+        projection.scales = scales->data;
+        projection.scale_step = qd_tensor_count(scales) > 1;
     }
     qd_project(&projection, rows, call->threads, qd_scratch_array(call, plan->workspace_offset));
     return QD_OK;
