@@ -12,8 +12,8 @@ typedef struct floats16 {
 typedef struct coder {
     __m256 most_steps;
     __m256i zero_point;
-    __m128i lowest;
-    __m128i flip;
+    __m256i lowest;
+    __m256i flip;
 } coder;
 
 QD_INLINE coder coder_of(const qd_coding *coding)
@@ -21,20 +21,34 @@ QD_INLINE coder coder_of(const qd_coding *coding)
     return (coder){
         .most_steps = _mm256_set1_ps((float)(coding->high - coding->zero_point)),
         .zero_point = _mm256_set1_epi16((short)coding->zero_point),
-        .lowest = _mm_set1_epi8((char)coding->low),
-        .flip = _mm_set1_epi8((char)coding->flip),
+        .lowest = _mm256_set1_epi8((char)coding->low),
+        .flip = _mm256_set1_epi8((char)coding->flip),
     };
 }
 
-/* Takes elements 0-3 and 8-11, then 4-7 and 12-15: the order in which 16-bit lanes are unpacked.
- * Only the top is clamped in float: NaN and huge negatives convert to INT32_MIN, and saturate to the lowest code. */
-QD_INLINE __m128i encode_unpacked(const coder *code, __m256 first, __m256 second)
+/* Only the top is clamped in float: NaN and huge negatives convert to INT32_MIN, and saturate to the lowest code. */
+QD_INLINE __m256i round_to_words(const coder *code, __m256 first, __m256 second)
 {
     __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(_mm256_min_ps(code->most_steps, first)),
                                        _mm256_cvtps_epi32(_mm256_min_ps(code->most_steps, second)));
-    words = _mm256_adds_epi16(words, code->zero_point);
+    return _mm256_adds_epi16(words, code->zero_point);
+}
+
+/* Takes elements 0-3 and 8-11, then 4-7 and 12-15: the order in which 16-bit lanes are unpacked. */
+QD_INLINE __m128i encode_unpacked(const coder *code, __m256 first, __m256 second)
+{
+    __m256i words = round_to_words(code, first, second);
     __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-    return _mm_xor_si128(_mm_max_epu8(bytes, code->lowest), code->flip);
+    return _mm_xor_si128(_mm_max_epu8(bytes, _mm256_castsi256_si128(code->lowest)), _mm256_castsi256_si128(code->flip));
+}
+
+/* The codes of two rows, one in each half. */
+QD_INLINE __m256i encode_rows(const coder *code, floats16 upper, floats16 lower)
+{
+    __m256i bytes =
+        _mm256_packus_epi16(round_to_words(code, upper.low, upper.high), round_to_words(code, lower.low, lower.high));
+    bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    return _mm256_xor_si256(_mm256_max_epu8(bytes, code->lowest), code->flip);
 }
 
 QD_INLINE __m128i encode_steps(const coder *code, __m256 low, __m256 high)
@@ -51,25 +65,53 @@ QD_INLINE floats16 decode_scaled(const qd_coding *coding, __m128i bytes, __m256 
     return (floats16){_mm256_mul_ps(_mm256_cvtepi32_ps(low), scale), _mm256_mul_ps(_mm256_cvtepi32_ps(high), scale)};
 }
 
-QD_INLINE __m256 elements(const qd_sum_block *block, const int32_t *row_sums, size_t column)
+/* What a qd_sum_block holds for eight columns. */
+typedef struct scaler {
+    __m256i offsets;
+    __m256 scales;
+    __m256 shifts;
+} scaler;
+
+QD_INLINE scaler scaler_at(const qd_sum_block *block, size_t column)
 {
-    __m256i sums = _mm256_add_epi32(_mm256_load_si256((const __m256i *)(row_sums + column)),
-                                    _mm256_load_si256((const __m256i *)(block->offsets + column)));
-    __m256 scaled = _mm256_mul_ps(_mm256_cvtepi32_ps(sums), _mm256_load_ps(block->scales + column));
-    return _mm256_add_ps(scaled, _mm256_load_ps(block->shifts + column));
+    return (scaler){_mm256_load_si256((const __m256i *)(block->offsets + column)),
+                    _mm256_load_ps(block->scales + column), _mm256_load_ps(block->shifts + column)};
+}
+
+QD_INLINE __m256 elements(scaler by, const int32_t *sums)
+{
+    __m256i whole = _mm256_add_epi32(_mm256_load_si256((const __m256i *)sums), by.offsets);
+    return _mm256_add_ps(_mm256_mul_ps(_mm256_cvtepi32_ps(whole), by.scales), by.shifts);
+}
+
+/* Down one panel, so that its scales stay in registers. `left` is the number of columns from it on. */
+QD_INLINE void requantize_panel(const qd_sum_block *block, const coder *code, size_t column, size_t left,
+                                uint8_t *codes, size_t stride)
+{
+    scaler low = scaler_at(block, column);
+    scaler high = scaler_at(block, column + 8);
+    const int32_t *sums = block->sums + column;
+    size_t rows = block->rows;
+    size_t row = 0;
+    for (; row + 2 <= rows; row += 2, sums += (size_t)2 * QD_BLOCK_COLUMNS) {
+        const int32_t *next = sums + QD_BLOCK_COLUMNS;
+        __m256i bytes = encode_rows(code, (floats16){elements(low, sums), elements(high, sums + 8)},
+                                    (floats16){elements(low, next), elements(high, next + 8)});
+        store_bytes(codes + row * stride, left, _mm256_castsi256_si128(bytes));
+        store_bytes(codes + (row + 1) * stride, left, _mm256_extracti128_si256(bytes, 1));
+    }
+    if (row < rows)
+        store_bytes(codes + row * stride, left, encode_steps(code, elements(low, sums), elements(high, sums + 8)));
 }
 
 static void requantize(const qd_sum_block *block, const qd_coding *coding, uint8_t *codes, size_t stride)
 {
     coder code = coder_of(coding);
-    size_t columns = block->columns;
-    const int32_t *sums = block->sums;
-    for (size_t row = 0, rows = block->rows; row < rows; row++, sums += QD_BLOCK_COLUMNS) {
-        for (size_t column = 0; column < columns; column += 16) {
-            __m128i bytes = encode_steps(&code, elements(block, sums, column), elements(block, sums, column + 8));
-            store_bytes(codes + row * stride + column, columns - column, bytes);
-        }
-    }
+    size_t column = 0;
+    for (; column + QD_PANEL_COLUMNS <= block->columns; column += QD_PANEL_COLUMNS)
+        requantize_panel(block, &code, column, QD_PANEL_COLUMNS, codes + column, stride);
+    if (column < block->columns)
+        requantize_panel(block, &code, column, block->columns - column, codes + column, stride);
 }
 
 static void rescale(const qd_sum_block *block, const qd_float_block *destination)
@@ -82,7 +124,7 @@ static void rescale(const qd_sum_block *block, const qd_float_block *destination
     for (size_t row = 0, rows = block->rows; row < rows; row++, sums += QD_BLOCK_COLUMNS) {
         for (size_t column = 0; column < columns; column += 8) {
             size_t at = row * out.stride + column;
-            __m256 values = elements(block, sums, column);
+            __m256 values = elements(scaler_at(block, column), sums + column);
             store_floats(out.data + at, columns - column, _mm256_min_ps(high, _mm256_max_ps(low, values)));
         }
     }

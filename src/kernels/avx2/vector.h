@@ -46,14 +46,17 @@ QD_INLINE void store_floats(float *values, size_t left, __m256 vector)
         _mm256_maskstore_ps(values, first_lanes(left), vector);
 }
 
+/* Layers often have 8 channels past a multiple of 16, so that much of a tail goes at once. The rest goes byte by byte,
+ * since a call to memcpy would make the compiler spill the loop's constants. */
 QD_INLINE __m128i load_bytes(const uint8_t *bytes, size_t left)
 {
     if (__builtin_expect(left >= 16, 1))
         return _mm_loadu_si128((const __m128i *)bytes);
-    uint8_t padded[16] = {0};
-    for (size_t i = 0; i < left; i++)
-        padded[i] = bytes[i];
-    return _mm_loadu_si128((const __m128i *)padded);
+    uint64_t rest = 0;
+    for (size_t i = left; i > (left & 8); i--)
+        rest = rest << 8 | bytes[i - 1];
+    __m128i vector = _mm_cvtsi64_si128((long long)rest);
+    return left & 8 ? _mm_unpacklo_epi64(_mm_loadu_si64(bytes), vector) : vector;
 }
 
 QD_INLINE void store_bytes(uint8_t *bytes, size_t left, __m128i vector)
@@ -62,11 +65,13 @@ QD_INLINE void store_bytes(uint8_t *bytes, size_t left, __m128i vector)
         _mm_storeu_si128((__m128i *)bytes, vector);
         return;
     }
-    /* Byte by byte, since a call to memcpy would make the compiler spill the loop's constants. */
-    for (size_t i = 0; i < left; i++) {
-        bytes[i] = (uint8_t)_mm_cvtsi128_si32(vector);
-        vector = _mm_srli_si128(vector, 1);
+    if (left & 8) {
+        _mm_storeu_si64(bytes, vector);
+        vector = _mm_srli_si128(vector, 8);
     }
+    uint64_t rest = (uint64_t)_mm_cvtsi128_si64(vector);
+    for (size_t i = left & 8; i < left; i++, rest >>= 8)
+        bytes[i] = (uint8_t)rest;
 }
 
 #endif

@@ -100,6 +100,8 @@ static void store_codes(const qd_kernels *kernels, const qd_output_stage *stage,
     }
 
     qd_extent extent = {block->columns, block->rows, stage->stride};
+    if (block->columns == stage->stride)
+        extent = (qd_extent){block->rows * block->columns, 1, 0};
     if (stage->residual)
         kernels->add_codes(codes, stage->residual + at, extent, &stage->codings, codes);
 }

@@ -9,6 +9,7 @@ void qd_lower_to_integers(qd_graph *graph)
         qd_distribute_quantizers,
         qd_sink_dequantizers,
         qd_lower_products,
+        qd_lower_channel_scales,
         qd_tabulate,
         qd_hoist_quantizers,
         qd_lower_arithmetic,

@@ -1,5 +1,6 @@
 /* Matrix products and convolutions of quantized operands. */
 #include "base/numbers.h"
+#include "engine/passes/integer/operands.h"
 #include "engine/passes/integer/steps.h"
 #include "engine/passes/qdq.h"
 #include "graph/attr.h"
@@ -17,39 +18,6 @@ enum {
     B_SCALE,
     BIAS,
 };
-
-static qd_node *dequantizer_of(const qd_value *value)
-{
-    qd_node *node = qd_value_made_by(value, "DequantizeLinear");
-    if (!node || !qd_dtype_is_8bit(qd_codes_dtype(node)) || node->inputs[1]->dtype != QD_F32)
-        return NULL;
-    int64_t asked = qd_attr_int(node, "output_dtype", QD_UNTYPED);
-    return qd_attr_int(node, "block_size", 0) == 0 && (asked == QD_UNTYPED || asked == QD_F32) ? node : NULL;
-}
-
-static bool has_one_scale(const qd_node *dequantizer)
-{
-    const qd_tensor *scale = qd_value_constant(dequantizer->inputs[1]);
-    return scale ? qd_tensor_count(scale) == 1 : dequantizer->inputs[1]->rank == 0;
-}
-
-static int64_t column_axis(const qd_node *product, const qd_value *weights)
-{
-    if (qd_node_is(product, "ConvTranspose")) {
-        /* Where each group is one filter of one channel, its first axis counts the filters too. */
-        const qd_shape *shape = &weights->constant.shape;
-        return !(shape->rank > 1 && shape->dims[0] == qd_attr_int(product, "group", 1) && shape->dims[1] == 1);
-    }
-    return qd_node_is(product, "Conv") || qd_attr_int(product, "transB", 0) ? 0 : weights->rank - 1;
-}
-
-/* Scales can be applied after the sums only if they do not vary along K. */
-static bool scales_by_column(const qd_node *dequantizer, const qd_node *product)
-{
-    int rank = dequantizer->inputs[0]->rank;
-    int64_t axis = qd_attr_int(dequantizer, "axis", 1);
-    return rank >= 2 && (axis < 0 ? axis + rank : axis) == column_axis(product, dequantizer->inputs[0]);
-}
 
 static qd_node *build_product(const qd_builder *b, const char *op, qd_value *const roles[QD_PRODUCT_ROLES])
 {
@@ -79,9 +47,9 @@ static qd_value *lower_gemm(const qd_builder *b, const qd_node *gemm, qd_value *
 static qd_value *lower_product(const qd_builder *b, const qd_match *match)
 {
     const qd_node *node = match->nodes[0];
-    const qd_node *left = dequantizer_of(node->inputs[0]);
-    const qd_node *right = dequantizer_of(node->inputs[1]);
-    if (!left || !right || !has_one_scale(left) || !(has_one_scale(right) || scales_by_column(right, node)))
+    const qd_node *left = qd_first_dequantizer(node);
+    const qd_node *right = qd_second_dequantizer(node);
+    if (!left || !right)
         return NULL;
 
     qd_value *roles[QD_PRODUCT_ROLES] = {0};
@@ -145,16 +113,6 @@ static qd_value *lower_scaled_sums(const qd_builder *b, const qd_match *match)
     return qd_node_output(product, 0);
 }
 
-/* The same product again, so that a rule can give it more to do. */
-static qd_node *rebuild(const qd_builder *b, const qd_node *product)
-{
-    qd_node *copy = qd_build_node(b, product->op, product->inputs, product->input_count);
-    qd_attr_copy_all(copy, product);
-    if (copy)
-        copy->name = product->name;
-    return copy;
-}
-
 /* Some exporters, and dynamic quantization, add a convolution's bias in a node of its own. */
 static qd_value *absorb_bias(const qd_builder *b, const qd_match *match)
 {
@@ -167,7 +125,7 @@ static qd_value *absorb_bias(const qd_builder *b, const qd_match *match)
         !lies_along(match->values[BIAS], weights->rank - 1, weights->rank, filters))
         return NULL;
     qd_value *bias = QD_BUILD(b, "Reshape", match->values[BIAS], qd_build_ints(b, &(int64_t){-1}, 1));
-    qd_node *biased = rebuild(b, conv);
+    qd_node *biased = qd_build_copy(b, conv);
     qd_node_set_input(biased, QD_BIAS, bias);
     return qd_node_output(biased, 0);
 }
@@ -181,11 +139,29 @@ static qd_value *absorb_quantization(const qd_builder *b, const qd_match *match)
     if (!qd_constant_coding(quantize, "QuantizeLinear", &coding) || !qd_node_input(quantize, 2) ||
         qd_node_input(conv, QD_Y_SCALE) || (match->nodes[1] != conv && !qd_constant_clamp(match->nodes[1], &bounds)))
         return NULL;
-    qd_node *quantized = rebuild(b, conv);
+    qd_node *quantized = qd_build_copy(b, conv);
     qd_activation_set(quantized, (qd_activation){.low = bounds.low, .high = bounds.high});
     qd_node_set_input(quantized, QD_Y_SCALE, quantize->inputs[1]);
     qd_node_set_input(quantized, QD_Y_ZERO_POINT, quantize->inputs[2]);
     return qd_node_output(quantized, 0);
+}
+
+/* Its quantization is split off, to be absorbed again with whatever else the QDQ form would gain. */
+static qd_value *lower_qlinear(const qd_builder *b, const qd_match *match)
+{
+    const qd_node *node = match->nodes[0];
+    const qd_tensor *zero_point = qd_value_constant(node->inputs[QD_Y_ZERO_POINT]);
+    float scale;
+    if (!qd_value_is_number(node->inputs[QD_Y_SCALE], &scale) || !isnormal(scale) || scale < 0 || !zero_point ||
+        qd_tensor_count(zero_point) != 1 || !qd_dtype_is_8bit(zero_point->dtype))
+        return NULL;
+    qd_value *roles[QD_PRODUCT_ROLES] = {[QD_SUM_BIAS] = qd_node_input(node, QD_SUM_BIAS)};
+    for (size_t role = QD_A; role < QD_Y_SCALE; role++)
+        roles[role] = node->inputs[role];
+    qd_node *product = build_product(b, qd_node_is(node, "QLinearConv") ? CONV : MATMUL, roles);
+    qd_attr_copy_all(product, node);
+    return QD_BUILD(b, "QuantizeLinear", qd_node_output(product, 0), node->inputs[QD_Y_SCALE],
+                    node->inputs[QD_Y_ZERO_POINT]);
 }
 
 #define THE(op) QD_OP_AS(PRODUCT, op, QD_ETC)
@@ -197,6 +173,8 @@ static const qd_rule rules[] = {
     {QD_OP("Gemm", QD_ETC), lower_product},
     {QD_OP("Conv", QD_ETC), lower_product},
     {QD_OP("ConvTranspose", QD_ETC), lower_product},
+    {QD_OP("QLinearConv", QD_ETC), lower_qlinear},
+    {QD_OP("QLinearMatMul", QD_ETC), lower_qlinear},
     {SCALED("MatMulInteger", BOTH_SCALES), lower_scaled_sums},
     {SCALED("MatMulInteger", QD_ANY(B_SCALE)), lower_scaled_sums},
     {SCALED("ConvInteger", BOTH_SCALES), lower_scaled_sums},

@@ -16,6 +16,9 @@ void qd_sink_dequantizers(qd_graph *graph);
 /* Makes integer products. Their results are float; most quantization that follows is absorbed later. */
 void qd_lower_products(qd_graph *graph);
 
+/* Takes the scales out of codes that have one for each channel, and gives them to the convolutions on either side. */
+void qd_lower_channel_scales(qd_graph *graph);
+
 /* Makes one lookup of whatever computes each code from just one other. */
 void qd_tabulate(qd_graph *graph);
 
