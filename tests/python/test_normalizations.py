@@ -156,6 +156,16 @@ def test_losses_match_the_reference(op, tmp_path):
     check_against(on_reference, nodes, tmp_path)
 
 
+def quantized(embedding):
+    """The inputs of QEmbedLayerNormalization, with another scale and zero point for each weight."""
+    codes, scales, zero_points = [None] * 5, [None] * 5, [None] * 5
+    for i, weight in enumerate(embedding[2:7]):
+        if weight is not None:
+            scales[i], zero_points[i] = np.array(0.03 + i / 100, np.float32), np.array(120 + i, np.uint8)
+            codes[i] = np.clip(weight / scales[i] + zero_points[i], 0, 255).astype(np.uint8)
+    return [*embedding[:2], *codes, embedding[7], *scales, *zero_points]
+
+
 def test_fused_normalizations_match_onnx_runtime(tmp_path):
     rng = np.random.default_rng(6)
     nodes = []
@@ -174,6 +184,7 @@ def test_fused_normalizations_match_onnx_runtime(tmp_path):
             Node("SkipLayerNormalization", [x, skip, gain, maybe(rng, beta), maybe(rng, bias)], outputs, {}, MICROSOFT),
             Node("SkipSimplifiedLayerNormalization", [x, skip, gain, maybe(rng, bias)], outputs, {}, MICROSOFT),
             Node("EmbedLayerNormalization", embedding, [True] * rng.integers(2, 4), {"epsilon": 0.1}, MICROSOFT),
+            Node("QEmbedLayerNormalization", quantized(embedding), [True] * 2, {"epsilon": 0.1}, MICROSOFT),
             Node("SimplifiedLayerNormalization", [x, gain], attributes={"axis": -1, "epsilon": 0.1}),
         ]
     check_against(on_ort, nodes, tmp_path)

@@ -1,1 +1,11 @@
-core_sources += files('batch_norm.c', 'fused_norm.c', 'local_response.c', 'loss.c', 'normalize.c', 'slices.c', 'strand.c')
+core_sources += files(
+  'batch_norm.c',
+  'embed_norm.c',
+  'local_response.c',
+  'loss.c',
+  'normalize.c',
+  'skip_norm.c',
+  'slices.c',
+  'strand.c',
+  'summed_rows.c',
+)

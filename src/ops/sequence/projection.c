@@ -2,18 +2,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
-
-qd_status qd_projection_pack(const qd_projection *projection, qd_packed_projection *packed, qd_error *err)
-{
-    if (!projection->is_quantized)
-        return QD_OK;
-    return qd_weights_pack(&projection->codes, projection->inputs, projection->outputs, &packed->codes, err);
-}
-
-void qd_packed_projection_deinit(qd_packed_projection *packed)
-{
-    qd_weights_destroy(packed->codes);
-}
+#include "kernels/sgemm/packed.h"
 
 static qd_sgemm_size float_size(const qd_projection *projection, size_t rows)
 {
@@ -23,6 +12,21 @@ static qd_sgemm_size float_size(const qd_projection *projection, size_t rows)
 static qd_qgemm_size integer_size(const qd_projection *projection, size_t rows)
 {
     return (qd_qgemm_size){.count = 1, .m = rows, .n = projection->outputs, .k = projection->inputs};
+}
+
+qd_status qd_projection_pack(const qd_projection *projection, qd_packed_projection *packed, qd_error *err)
+{
+    if (projection->is_quantized)
+        return qd_weights_pack(&projection->codes, projection->inputs, projection->outputs, &packed->codes, err);
+    qd_sgemm_size size = float_size(projection, 0);
+    packed->floats = qd_sgemm_pack(&size, projection->floats, projection->is_transposed);
+    return packed->floats ? QD_OK : qd_fail_memory(err);
+}
+
+void qd_packed_projection_deinit(qd_packed_projection *packed)
+{
+    qd_free(packed->floats);
+    qd_weights_destroy(packed->codes);
 }
 
 /* Scratch starts with the codes of x. */
@@ -38,7 +42,7 @@ qd_status qd_projection_plan(const qd_projection *projection, size_t rows, const
     qd_qgemm_size integers = integer_size(projection, rows);
     QD_TRY(qd_sgemm_check(&floats, err));
     size_t bytes = projection->is_quantized ? code_bytes(projection, rows) + qd_qgemm_scratch_bytes(&integers, threads)
-                                            : qd_sgemm_scratch_bytes(&floats, threads);
+                                            : qd_sgemm_packed_scratch_bytes(&floats, threads);
     *scratch_bytes = qd_round_up(bytes, QD_ALIGNMENT);
     return QD_OK;
 }
@@ -61,7 +65,10 @@ static void project_floats(const qd_projection *projection, qd_projected_rows ro
         .bias = projection->bias,
         .activation = QD_NO_ACTIVATION,
     };
-    qd_sgemm(&size, qd_sgemm_as_given, &problem, threads, scratch);
+    if (projection->packed.floats)
+        qd_sgemm_packed(&size, projection->packed.floats, qd_sgemm_as_given, &problem, threads, scratch);
+    else
+        qd_sgemm(&size, qd_sgemm_as_given, &problem, threads, NULL);
 }
 
 static qd_coding quantize_over_own_range(const float *values, size_t count, uint8_t *codes)

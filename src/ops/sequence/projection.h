@@ -9,6 +9,7 @@
 
 /* Weights in the form that their kernels like best. Zeroed, it holds none. */
 typedef struct qd_packed_projection {
+    float *floats;
     qd_packed_weights *codes;
 } qd_packed_projection;
 

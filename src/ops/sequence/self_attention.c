@@ -131,7 +131,7 @@ static qd_status prepare(const qd_node *node, void **state, unsigned *absorbed, 
         return status;
     }
     *state = packed;
-    *absorbed |= projection.is_quantized ? QD_SLOT(WEIGHTS) : 0;
+    *absorbed |= QD_SLOT(WEIGHTS);
     return QD_OK;
 }
 
