@@ -63,29 +63,34 @@ qd_status qd_spill_zip_member(const qd_region *file, const qd_zip_member *member
     return status;
 }
 
-static qd_status inflate_file(z_stream *stream, const qd_region *file, qd_region *unpacked, qd_error *err)
-{
+typedef struct inflater {
+    z_stream stream;
     uint8_t packed[PIECE_BYTES];
     uint8_t piece[PIECE_BYTES];
+} inflater;
+
+static qd_status inflate_file(inflater *self, const qd_region *file, qd_region *unpacked, qd_error *err)
+{
+    z_stream *stream = &self->stream;
     int result = Z_OK;
     for (uint64_t done = 0; result != Z_STREAM_END || done - stream->avail_in < file->bytes;) {
         /* Parallel compressors write one stream after another. */
         if (result == Z_STREAM_END)
             inflateReset(stream);
         if (stream->avail_in == 0) {
-            stream->next_in = packed;
-            stream->avail_in = (unsigned)QD_MIN(file->bytes - done, sizeof packed);
-            QD_TRY(qd_region_read(file, done, packed, stream->avail_in, err));
+            stream->next_in = self->packed;
+            stream->avail_in = (unsigned)QD_MIN(file->bytes - done, PIECE_BYTES);
+            QD_TRY(qd_region_read(file, done, self->packed, stream->avail_in, err));
             done += stream->avail_in;
         }
-        stream->next_out = piece;
-        stream->avail_out = sizeof piece;
+        stream->next_out = self->piece;
+        stream->avail_out = PIECE_BYTES;
         result = inflate(stream, Z_NO_FLUSH);
         if (result == Z_MEM_ERROR)
             return qd_fail_memory(err);
         if (result != Z_OK && result != Z_STREAM_END)
             return qd_fail(err, QD_INVALID_DATA, "the gzip file is truncated or corrupt; copy it again");
-        QD_TRY(append(unpacked, piece, sizeof piece - stream->avail_out, err));
+        QD_TRY(append(unpacked, self->piece, PIECE_BYTES - stream->avail_out, err));
         QD_TRY(qd_spill_check_growth(file->bytes, unpacked->bytes, err));
     }
     return QD_OK;
@@ -94,10 +99,10 @@ static qd_status inflate_file(z_stream *stream, const qd_region *file, qd_region
 qd_status qd_spill_gzip(const qd_region *file, qd_region *unpacked, qd_error *err)
 {
     QD_TRY(create_temporary(unpacked, err));
-    z_stream stream = {.zalloc = qd_zlib_allocate, .zfree = qd_zlib_release};
-    if (inflateInit2(&stream, GZIP_WINDOW) != Z_OK)
+    inflater self = {.stream = {.zalloc = qd_zlib_allocate, .zfree = qd_zlib_release}};
+    if (inflateInit2(&self.stream, GZIP_WINDOW) != Z_OK)
         return qd_fail_memory(err);
-    qd_status status = inflate_file(&stream, file, unpacked, err);
-    inflateEnd(&stream);
+    qd_status status = inflate_file(&self, file, unpacked, err);
+    inflateEnd(&self.stream);
     return status;
 }

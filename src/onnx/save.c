@@ -16,6 +16,7 @@ enum {
     MOST_BYTES_IN_ONE_FILE = 2000000000, /* Unless the user insists: then up to protobuf's limit. */
     LEAST_EXTERNAL_LIST_BYTES = 1024,
     PAGE_BYTES = 4096,
+    PIECE_BYTES = 4 << 20,
 };
 
 /* External data */
@@ -70,6 +71,17 @@ static qd_status lay_out_data(qd_written_model *model, const char *location, uin
     return qd_arena_status(&model->arena, err);
 }
 
+/* Piece by piece, so that a mapped weight is never resident as a whole. */
+static void append_tensor(const qd_tensor *tensor, qd_new_file *file)
+{
+    for (size_t done = 0; done < qd_tensor_bytes(tensor); done += PIECE_BYTES) {
+        const uint8_t *piece = (const uint8_t *)tensor->data + done;
+        size_t bytes = QD_MIN(qd_tensor_bytes(tensor) - done, PIECE_BYTES);
+        qd_file_append(file, piece, bytes);
+        qd_buffer_evict(tensor->buffer, piece, bytes);
+    }
+}
+
 static void append_data(const qd_written_model *model, qd_new_file *file)
 {
     static const uint8_t zeros[PAGE_BYTES];
@@ -79,8 +91,7 @@ static void append_data(const qd_written_model *model, qd_new_file *file)
         if (!goes_outside(tensor))
             continue;
         qd_file_append(file, zeros, start_of(tensor, end) - end);
-        qd_file_append(file, tensor->data, qd_tensor_bytes(tensor));
-        qd_buffer_evict(tensor->buffer, tensor->data, qd_tensor_bytes(tensor));
+        append_tensor(tensor, file);
         end = start_of(tensor, end) + qd_tensor_bytes(tensor);
     }
 }

@@ -255,3 +255,11 @@ def test_the_service_never_looks_beside_an_upload(tmp_path):
         (service.data / "scratch" / "weights.bin").write_bytes(data)
         assert_problem(service.post("/models", 422, data=model), "invalid_model", "'weights.bin'", "tar or zip")
         assert_problem(service.post("/quantize", 422, files=form(model)), "invalid_model", "tar or zip")
+
+
+def test_a_weight_that_is_written_in_several_pieces(tmp_path, rng):
+    table = rng.standard_normal((2100, 1024), np.float32)
+    model = make_model([helper.make_node("Gather", ["w", "i"], ["y"])], {"i": ("int64", [1])}, ["y"], {"w": table})
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, location="w.bin")
+    quantize(tmp_path / "m.onnx", tmp_path / "out.onnx", precision="keep", external_data="always")
+    assert (tmp_path / "out.onnx.data").read_bytes() == table.tobytes()

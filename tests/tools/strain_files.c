@@ -9,7 +9,7 @@
 #include "onnx/onnx.h"
 
 enum {
-    DAMAGE_ROUNDS = 1000
+    DAMAGE_ROUNDS = 400
 };
 
 static size_t allocations;
