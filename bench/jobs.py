@@ -5,16 +5,18 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
+
 from bench import output
-from bench.cases import NAMES, Case
+from bench.cases import Case
 from examples.client import Client, Json
 
 RECIPE = "quantd-int8"
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_options(parser: argparse.ArgumentParser, names: list[str]) -> None:
     parser.add_argument("data", type=Path, nargs="?", help="the folder of photos and text; needed to build a case")
-    parser.add_argument("--cases", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--cases", nargs="+", choices=names, default=names)
 
 
 def get_cases(options: argparse.Namespace) -> list[Case]:
@@ -35,3 +37,11 @@ def quantize(client: Client, case: Case) -> Json:
     case.result(RECIPE).write_bytes(client.call("GET", f"/jobs/{job['id']}/model").content)
     (case.folder / f"{RECIPE}-report.json").write_bytes(client.call("GET", f"/jobs/{job['id']}/report").content)
     return job
+
+
+def checker_error(model: Path) -> str | None:
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        return output.one_line(error)
+    return None

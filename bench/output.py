@@ -32,6 +32,20 @@ def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> N
         print("|", " | ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]), "|")
 
 
+def notes(lines: Iterable[str]) -> None:
+    """Prints under a table what its cells have no room for."""
+    if text := "\n".join(f"- {line}" for line in lines):
+        print(f"\n{text}")
+
+
+def figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def one_line(error: Exception) -> str:
+    return " ".join(str(error).split()) or type(error).__name__
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

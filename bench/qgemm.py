@@ -192,10 +192,11 @@ def main() -> None:
                 output.progress(f"{shape.name}, {kind}")
                 problem = make_problem(shape, kind, folder)
                 results.append(measure(shape, kind, problem, options))
-        isa = race.quantd_isa(problem.model, problem.inputs)
     for kind in options.weights:
         summary[kind] = report(kind, [result for result in results if result.weights == kind], options.threads)
-    output.finish({"results": [asdict(result) for result in results], "summary": summary}, isa, options.json)
+    output.finish(
+        {"results": [asdict(result) for result in results], "summary": summary}, race.quantd_isa(), options.json
+    )
 
 
 if __name__ == "__main__":

@@ -7,13 +7,16 @@ import argparse
 import json
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import onnx
 import onnxruntime as ort
+from onnx import helper
 
 from examples.client import QUANTD, Json
 
@@ -29,11 +32,13 @@ def add_options(parser: argparse.ArgumentParser, seconds: float) -> None:
     parser.add_argument("--seconds", type=float, default=seconds, help="length of a turn (default: %(default)s)")
 
 
-def ort_session(model: Path, threads: int = 0) -> Any:
-    """ONNX Runtime as users get it. Without VNNI, its int8 sums can saturate."""
+def ort_session(model: Path, threads: int = 0, exact: bool = False) -> Any:
+    """ONNX Runtime as users get it. Without VNNI, its int8 sums can saturate, which `exact` prevents."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    if exact:
+        options.add_session_config_entry("session.x64quantprecision", "1")
     return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
@@ -59,15 +64,24 @@ def ort_timer(model: Path, inputs: Path, threads: int) -> Timer:
     return one_round
 
 
-def quantd_bench(model: Path, inputs: Path, threads: int, seconds: float) -> Json:
-    options = ["--inputs", str(inputs), "--threads", str(threads), "--seconds", str(seconds)]
-    figures: Json = json.loads(subprocess.check_output([QUANTD, "bench", str(model), *options]))
+def quantd_bench(model: Path, inputs: Path, threads: int, seconds: float, *flags: str) -> Json:
+    options = ["--inputs", str(inputs), "--threads", str(threads), "--seconds", str(seconds), *flags]
+    process = subprocess.run([QUANTD, "bench", str(model), *options], capture_output=True, text=True, check=False)
+    if process.returncode != 0:
+        raise RuntimeError(process.stderr.strip() or f"quantd bench ended with status {process.returncode}")
+    figures: Json = json.loads(process.stdout)
     return figures
 
 
-def quantd_isa(model: Path, inputs: Path) -> str:
-    """The instruction set that quantd picks here."""
-    return str(quantd_bench(model, inputs, threads=1, seconds=0.01)["isa"])
+def quantd_isa() -> str:
+    """The instruction set that quantd picks here, which it tells only along with a timing."""
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "probe", [x], [y])
+    with tempfile.TemporaryDirectory() as folder:
+        model, inputs = Path(folder, "probe.onnx"), Path(folder, "probe.npz")
+        onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), model)
+        np.savez(inputs, x=np.zeros(1, np.float32))
+        return str(quantd_bench(model, inputs, threads=1, seconds=0.01)["isa"])
 
 
 def quantd_timer(model: Path, inputs: Path, threads: int) -> Timer:

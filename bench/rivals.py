@@ -1,18 +1,21 @@
-"""ONNX Runtime's own int8 recipes, for timing."""
+"""Other tools' int8 results: ONNX Runtime's own recipes, and whatever lies in a case's folder."""
 
 import contextlib
 import itertools
 import logging
+import multiprocessing
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import onnx
 from onnxruntime import quantization as ort
 
-from bench import output
+from bench import output, race
 from bench.cases import Case
 
 # The ranges do not change a result's speed, and the percentile calibrator keeps every activation that it sees.
@@ -30,6 +33,10 @@ RECIPES: dict[str, dict[str, Any]] = {
 }
 
 
+class RecipeError(Exception):
+    """A recipe made nothing of a model, or something that ONNX Runtime cannot run."""
+
+
 def load_source(case: Case) -> onnx.ModelProto:
     """Per-channel scales need opset 13, and ONNX Runtime does not raise it by itself."""
     model = onnx.load(case.model)
@@ -40,16 +47,29 @@ def load_source(case: Case) -> onnx.ModelProto:
 
 
 def quantize(case: Case, recipe: str, result: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=case.folder) as folder:
-        raised, prepared, quantized = (Path(folder, f"{name}.onnx") for name in ("raised", "prepared", "quantized"))
+    """Leaves the earlier stages beside the result."""
+    logging.disable(logging.WARNING)
+    raised, prepared = result.with_stem("raised"), result.with_stem("prepared")
+    with contextlib.redirect_stdout(sys.stderr):
         onnx.save(load_source(case), raised)
         ort.quant_pre_process(raised, prepared, skip_symbolic_shape=True)
         if "dynamic" in recipe:
-            ort.quantize_dynamic(prepared, quantized, **RECIPES[recipe])
+            ort.quantize_dynamic(prepared, result, **RECIPES[recipe])
         else:
             feeds = itertools.islice(case.feeds("calib"), CALIBRATION_FEEDS)
             reader = SimpleNamespace(get_next=lambda: next(feeds, None))
-            ort.quantize_static(prepared, quantized, reader, **RECIPES[recipe])
+            ort.quantize_static(prepared, result, reader, **RECIPES[recipe])
+
+
+def make(case: Case, recipe: str, result: Path) -> None:
+    """In a process of its own, since a calibrator may be killed for the memory that it takes."""
+    with (
+        tempfile.TemporaryDirectory(dir=case.folder) as folder,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
+        quantized = Path(folder, "quantized.onnx")
+        pool.submit(quantize, case, recipe, quantized).result()
+        race.ort_session(quantized).run(None, dict(np.load(case.data("one"))))
         quantized.rename(result)
 
 
@@ -60,7 +80,14 @@ def get(case: Case, recipe: str) -> Path:
     result = case.result(f"timing-{recipe}")
     if not result.exists():
         output.progress(f"{case.name}: quantizing with {recipe}")
-        logging.disable(logging.WARNING)
-        with contextlib.redirect_stdout(sys.stderr):
-            quantize(case, recipe, result)
+        try:
+            make(case, recipe, result)
+        except Exception as error:
+            raise RecipeError(output.one_line(error)) from error
     return result
+
+
+def kept_results(case: Case) -> list[Path]:
+    """Those of ONNX Runtime and NNCF in the case's folder, but not those with 4-bit weights."""
+    paths = (path for prefix in ("ort-", "timing-ort-", "nncf") for path in case.folder.glob(f"{prefix}*.onnx"))
+    return sorted(path for path in paths if "-w4" not in path.stem)

@@ -1,30 +1,59 @@
-"""Judges a model's outputs on a case: its task score against the labels, and its error against the source."""
+"""Judges a model's outputs on a case: its task score against the labels, and its error against the source.
 
+Outputs are judged one at a time and then dropped, since a language model's take gigabytes.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from examples.client import Array
+from bench import output, race
+from bench.cases import Array, Case, Feed
 
 MAX_SQNR_DB = 200.0
+SMALLEST_PROBABILITY = 1e-12
+
+DISTRIBUTIONS = ("accuracy", "perplexity", "probabilities")  # The metrics of models that choose among classes.
 
 
 @dataclass(frozen=True)
 class Score:
-    task: float  # Top-1 accuracy or Spearman's correlation, in points of 100.
+    task: float | None  # Perplexity, or top-1 accuracy or Spearman's correlation in points of 100.
     sqnr_db: float
-    kl: float | None  # For class scores.
+    kl: float | None
+    agreement: float | None  # How often the top class is the source's, in points of 100.
 
 
-def sqnr_db(got: list[Array], want: list[Array]) -> float:
-    signal = sum(np.square(each, dtype=np.float64).sum() for each in want)
-    noise = sum(np.square(a - b, dtype=np.float64).sum() for a, b in zip(got, want, strict=True))
-    return MAX_SQNR_DB if noise == 0 else float(np.minimum(10 * np.log10(signal / noise), MAX_SQNR_DB))
+@dataclass
+class Error:
+    """The running sums behind a signal-to-noise ratio."""
+
+    signal: float = 0
+    noise: float = 0
+
+    def add(self, got: Array, want: Array) -> None:
+        if got.shape != want.shape:
+            raise ValueError(f"an output has the shape {got.shape}, not {want.shape}")
+        self.signal += float(np.square(want, dtype=np.float64).sum())
+        self.noise += float(np.square(np.subtract(got, want, dtype=np.float64)).sum())
+
+    @property
+    def sqnr_db(self) -> float:
+        """Always finite, as JSON needs: an output with a NaN gets the lowest value."""
+        if self.noise == 0:
+            return MAX_SQNR_DB
+        ratio = self.signal / self.noise
+        return min(float(10 * np.log10(ratio)), MAX_SQNR_DB) if ratio > 0 else -MAX_SQNR_DB
 
 
 def log_softmax(logits: Array) -> Array:
     shifted = logits.astype(np.float64) - logits.max(axis=-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
+
+
+def log_probabilities(metric: str, scores: Array) -> Array:
+    return log_softmax(np.log(np.maximum(scores, SMALLEST_PROBABILITY)) if metric == "probabilities" else scores)
 
 
 def ranks(values: Array) -> Array:
@@ -33,19 +62,63 @@ def ranks(values: Array) -> Array:
     return np.asarray((np.cumsum(sizes) - (sizes - 1) / 2)[group])
 
 
-def classification(got: list[Array], want: list[Array], labels: Array) -> Score:
-    """Each item is a sample's class scores."""
-    log_got, log_want = log_softmax(np.concatenate(got)), log_softmax(np.concatenate(want))
-    kl = (np.exp(log_want) * (log_want - log_got)).sum(axis=-1).mean()
-    return Score(float(100 * np.mean(log_got.argmax(axis=-1) == labels)), sqnr_db(got, want), float(kl))
+def answer(metric: str, feed: Feed, got: Array) -> Array | None:
+    """What the task score needs of one sample's output."""
+    if metric == "accuracy":
+        return np.asarray(got.argmax())
+    if metric == "spearman":
+        vector = got.mean(axis=0)
+        return np.asarray(vector / np.linalg.norm(vector))
+    if metric == "perplexity":
+        following = feed["input_ids"][0, 1:]
+        return np.asarray(-log_softmax(got[0])[np.arange(len(following)), following].mean())
+    return None
 
 
-def similarity(got: list[Array], want: list[Array], labels: Array) -> Score:
-    """Each item is a sentence's token vectors, without padding. Items 2i and 2i+1 are a pair."""
-    vectors = np.stack([tokens.mean(axis=0) for tokens in got])
-    vectors /= np.linalg.norm(vectors, axis=-1, keepdims=True)
-    cosines = (vectors[0::2] * vectors[1::2]).sum(axis=-1)
-    return Score(float(100 * np.corrcoef(ranks(cosines), ranks(labels[0::2]))[0, 1]), sqnr_db(got, want), None)
+def task_score(case: Case, metric: str, answers: Array) -> float:
+    if metric == "perplexity":
+        return float(np.exp(answers.mean()))
+    labels = np.load(case.data("eval"))["labels"][: len(answers)]
+    if metric == "accuracy":
+        return float(100 * np.mean(answers == labels))
+    cosines = (answers[0::2] * answers[1::2]).sum(axis=-1)  # Samples 2i and 2i+1 are a pair.
+    return float(100 * np.corrcoef(ranks(cosines), ranks(labels[0::2]))[0, 1])
 
 
-METRICS = {"accuracy": classification, "spearman": similarity}
+def source_outputs(case: Case) -> Array:
+    """The source's first output in ONNX Runtime for each evaluation feed: computed once, and mapped from a file."""
+    cache = case.folder / "reference.npy"
+    if not cache.exists():
+        output.progress(f"{case.name}: keeping the source's outputs in {cache}")
+        session, feeds = race.ort_session(case.model), list(case.feeds("eval"))
+        first = session.run(None, feeds[0])[0]
+        unfinished = cache.with_suffix(".part")
+        rows = np.lib.format.open_memmap(unfinished, "w+", first.dtype, (len(feeds), *first.shape))
+        for row, feed in zip(rows, feeds, strict=True):
+            row[...] = session.run(None, feed)[0]
+        rows.flush()
+        unfinished.rename(cache)
+    return np.asarray(np.load(cache, mmap_mode="r"))
+
+
+def score(case: Case, feeds: list[Feed], outputs: Iterable[Array]) -> Score:
+    """`feeds` are the first of the evaluation set, and `outputs` a model's first output for each."""
+    metric = case.task["metric"]
+    error = Error()
+    answers, divergences, agreements = [], [], []
+    for feed, whole, reference in zip(feeds, outputs, source_outputs(case)[: len(feeds)], strict=True):
+        unpadded = feed["attention_mask"] != 0 if metric == "spearman" else ...
+        got, want = whole[unpadded], reference[unpadded]
+        error.add(got, want)
+        if (share := answer(metric, feed, got)) is not None:
+            answers.append(share)
+        if metric in DISTRIBUTIONS:
+            log_got, log_want = log_probabilities(metric, got), log_probabilities(metric, want)
+            divergences.append((np.exp(log_want) * (log_want - log_got)).sum(axis=-1).mean())
+            agreements.append(100 * np.mean(got.argmax(axis=-1) == want.argmax(axis=-1)))
+    return Score(
+        task_score(case, metric, np.array(answers)) if answers else None,
+        error.sqnr_db,
+        float(np.mean(divergences)) if divergences else None,
+        float(np.mean(agreements)) if agreements else None,
+    )

@@ -4,10 +4,11 @@ A recipe competes however inaccurate its result is. The float source, and quantd
 """
 
 import argparse
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 
 from bench import jobs, output, race, rivals
-from bench.cases import Case
+from bench.cases import MAIN, Case
 from examples.client import local_service
 
 
@@ -15,51 +16,59 @@ from examples.client import local_service
 class Result:
     case: str
     threads: int
-    best_recipe: str
-    speedup: float
+    best_recipe: str | None  # None if they all failed.
+    speedup: float | None
     median_ms: dict[str, float]  # By entrant.
+    failed_recipes: dict[str, str]  # Why each failed.
 
 
-def measure(case: Case, threads: int, options: argparse.Namespace) -> Result:
+def measure(case: Case, options: argparse.Namespace) -> Iterator[Result]:
     ours, inputs = case.result(jobs.RECIPE), case.data("one")
-    timers = {
-        "source in ORT": race.ort_timer(case.model, inputs, threads),
-        "source in quantd": race.quantd_timer(case.model, inputs, threads),
-        "result in ORT": race.ort_timer(ours, inputs, threads),
-        "result in quantd": race.quantd_timer(ours, inputs, threads),
-    } | {recipe: race.ort_timer(rivals.get(case, recipe), inputs, threads) for recipe in options.recipes}
-    output.progress(f"{case.name}: timing on {output.count(threads, 'thread')}")
-    ms = race.race(timers, options.rounds, options.seconds)
-    best = min(options.recipes, key=ms.__getitem__)
-    return Result(case.name, threads, best, ms[best] / ms["result in quantd"], ms)
+    theirs, failed = {}, {}
+    for recipe in options.recipes:
+        try:
+            theirs[recipe] = rivals.get(case, recipe)
+        except rivals.RecipeError as error:
+            failed[recipe] = str(error)
+
+    for threads in options.threads:
+        timers = {
+            "source in ORT": race.ort_timer(case.model, inputs, threads),
+            "source in quantd": race.quantd_timer(case.model, inputs, threads),
+            "result in ORT": race.ort_timer(ours, inputs, threads),
+            "result in quantd": race.quantd_timer(ours, inputs, threads),
+        } | {recipe: race.ort_timer(model, inputs, threads) for recipe, model in theirs.items()}
+        output.progress(f"{case.name}: timing on {output.count(threads, 'thread')}")
+        ms = race.race(timers, options.rounds, options.seconds)
+        best = min(theirs, key=ms.__getitem__) if theirs else None
+        yield Result(case.name, threads, best, ms[best] / ms["result in quantd"] if best else None, ms, failed)
+
+
+def summary_row(result: Result) -> list[str]:
+    ours = [result.case, str(result.threads), f"{result.median_ms['result in quantd']:.2f}"]
+    if not result.best_recipe:
+        return [*ours, "failed", "-", "-"]
+    return [*ours, f"{result.median_ms[result.best_recipe]:.2f}", result.best_recipe, f"**{result.speedup:.2f}x**"]
+
+
+def entrants_row(result: Result, entrants: list[str]) -> list[str]:
+    times = ("failed" if each in result.failed_recipes else f"{result.median_ms[each]:.2f}" for each in entrants)
+    return [result.case, str(result.threads), *times]
 
 
 def report(results: list[Result]) -> None:
-    output.table(
-        "int8 latency in milliseconds",
-        ["Model", "Threads", "quantd", "ORT's fastest", "Its recipe", "Speed-up"],
-        [
-            [
-                result.case,
-                str(result.threads),
-                f"{result.median_ms['result in quantd']:.2f}",
-                f"{result.median_ms[result.best_recipe]:.2f}",
-                result.best_recipe,
-                f"**{result.speedup:.2f}x**",
-            ]
-            for result in results
-        ],
-    )
-    output.table(
-        "Every entrant, in milliseconds",
-        ["Entrant", *(f"{result.case}, {result.threads}" for result in results)],
-        [[entrant, *(f"{result.median_ms[entrant]:.2f}" for result in results)] for entrant in results[0].median_ms],
-    )
+    header = ["Model", "Threads", "quantd", "ORT's fastest", "Its recipe", "Speed-up"]
+    output.table("int8 latency in milliseconds", header, map(summary_row, results))
+    entrants = [*results[0].median_ms, *results[0].failed_recipes]
+    rows = [entrants_row(result, entrants) for result in results]
+    output.table("Every entrant, in milliseconds", ["Model", "Threads", *entrants], rows)
+    failures = {result.case: result.failed_recipes for result in results}
+    output.notes(f"{case}, {recipe}: {why}" for case, failed in failures.items() for recipe, why in failed.items())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run speed", description=__doc__)
-    jobs.add_options(parser)
+    jobs.add_options(parser, MAIN)
     parser.add_argument("--recipes", nargs="+", choices=rivals.RECIPES, default=list(rivals.RECIPES), metavar="RECIPE")
     parser.add_argument("--reuse", action="store_true", help="time quantd's last results, instead of making new ones")
     race.add_options(parser, seconds=0.5)
@@ -71,10 +80,9 @@ def main() -> None:
         for case in cases:
             if not (options.reuse and case.result(jobs.RECIPE).exists()):
                 jobs.quantize(client, case)
-    results = [measure(case, threads, options) for case in cases for threads in options.threads]
+    results = [result for case in cases for result in measure(case, options)]
     report(results)
-    isa = race.quantd_isa(cases[0].result(jobs.RECIPE), cases[0].data("one"))
-    output.finish({"results": [asdict(result) for result in results]}, isa, options.json)
+    output.finish({"results": [asdict(result) for result in results]}, race.quantd_isa(), options.json)
 
 
 if __name__ == "__main__":

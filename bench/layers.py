@@ -1,0 +1,26 @@
+"""Counts a quantized model's layers that could run on integer kernels, and those that quantd does run there."""
+
+from pathlib import Path
+
+import onnx
+
+from examples.client import Json
+
+PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+INTEGER_PRODUCTS = {"ConvInteger", "MatMulInteger", "QGemm", "QLinearConv", "QLinearMatMul"}
+INTEGER_KERNELS = INTEGER_PRODUCTS | {"IntegerConv", "IntegerConvTranspose", "IntegerMatMul"}
+
+
+def with_two_quantized_operands(model: Path) -> int:
+    """In the main graph, which is all that a profile lists."""
+    nodes = onnx.load(model, load_external_data=False).graph.node
+    dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    return sum(
+        node.op_type in INTEGER_PRODUCTS or (node.op_type in PRODUCTS and dequantized.issuperset(node.input[:2]))
+        for node in nodes
+    )
+
+
+def on_integer_kernels(figures: Json) -> int:
+    """`figures` come from `quantd bench --profile`."""
+    return sum(row["nodes"] for row in figures["operators"] if row["op"].rpartition(":")[2] in INTEGER_KERNELS)

@@ -1,0 +1,1 @@
+"""Builds the cases from public, trained models. Only this package needs PyTorch."""
