@@ -210,7 +210,8 @@ static void carry_codes(const chain *path, qd_node *quantize, qd_value *codes)
 static bool may_absorb_quantization(const qd_node *node)
 {
     static const char *const ops[] = {
-        "quantd:IntegerMatMul", "quantd:IntegerConv", "Add", "Relu", "Clip", "AveragePool", "GlobalAveragePool",
+        "quantd:IntegerMatMul", "quantd:IntegerConv", "Add",        "Relu", "Clip",
+        "AveragePool",          "GlobalAveragePool",  "ReduceMean",
     };
     for (size_t i = 0; i < QD_COUNT(ops); i++)
         if (qd_node_is(node, ops[i]))
