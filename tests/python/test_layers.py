@@ -4,11 +4,12 @@ import itertools
 import math
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
 from operator_cases import PLACEMENTS, Case, build, check, check_refusal, random_array, zeros
-from support import make_model, ports_of, run_ort, run_quantd, sqnr_db
+from support import make_model, ports_of, quantd, run_ort, run_quantd, sqnr_db
 
 LEAST_DB = 80
 ORACLE_OPSET = 21
@@ -328,3 +329,24 @@ FILTERS = zeros(2, 4, 3, 3)
 )
 def test_refusals(op, inputs, attributes, message, tmp_path):
     check_refusal(Case(op, inputs, zeros(), attributes), message, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "message"),
+    [
+        ("FusedMatMul", [zeros(2, 2, 2)] * 2, {"transBatchA": 1}, "'transBatchA'"),
+        ("FusedGemm", [zeros(2, 2)] * 2, {"activation": "Selu"}, "Selu is not supported"),
+        ("FusedConv", [IMAGE, FILTERS], {"activation": "Clip", "activation_params": [1.0]}, "needs 2"),
+        ("FusedConv", [IMAGE, FILTERS, zeros(2), zeros(2, 3, 3)], {}, "shape of the output"),
+        ("BiasGelu", [zeros(2, 3), zeros(2)], {}, "not the last axis"),
+    ],
+)
+def test_refusals_of_foreign_operators(op, inputs, attributes, message, tmp_path):
+    feed = {f"in{slot}": array for slot, array in enumerate(inputs)}
+    node = helper.make_node(op, list(feed), ["y"], domain="com.microsoft", **attributes)
+    model = make_model([node], ports_of(feed), {"y": (np.float32, None)})
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    onnx.save(model, tmp_path / "bad.onnx")
+    np.savez(tmp_path / "in.npz", **feed)
+    done = quantd("run", tmp_path / "bad.onnx", "--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz", status=1)
+    assert message in done.stderr

@@ -161,6 +161,7 @@ static void merge_transpose(qd_node *node, qd_shape order)
             qd_value_redirect(node->outputs[0], undone->inputs[0]);
     } else if (restores && leads_to_last(node->outputs[0], NEARBY_NODES)) {
         node->op = QD_TO_FIRST;
+        node->outputs[0]->rank = order.rank;
         qd_attr_remove(node, "perm");
     }
 }

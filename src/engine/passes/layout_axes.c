@@ -94,7 +94,7 @@ static void carry_with_axes_input(qd_node *node, qd_shape axes, int rank)
     enum {
         AXES = 3 /* In both Slice and Pad. */
     };
-    if (!read_axes_input(node, AXES, &axes) || !rename_axes(&axes, rank))
+    if (!read_axes_input(node, AXES, &axes) || axes.rank == 0 || !rename_axes(&axes, rank))
         return;
     set_axes_input(node, AXES, &axes);
     carry(node, rank);

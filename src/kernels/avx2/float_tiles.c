@@ -81,6 +81,7 @@ QD_INLINE void multiply_tile(const qd_float_product *product, tile at, lookahead
         QD_UNROLLED
         for (size_t r = 0; r < at.rows; r++)
             a[r] = product->a[(at.row + r) * product->runs + run];
+#pragma GCC unroll 4
         for (size_t k = 0; k < product->run_length; k++, b += PANEL_COLUMNS, ahead.next += ahead.step_bytes) {
             _mm_prefetch(ahead.next, _MM_HINT_T1);
             add_step(at, a, k, b, sums);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "ops/registry.h"
 #include "ops/shared/common.h"
 #include "ops/shared/elementwise.h"
 #include "ops/shared/float32.h"
@@ -61,11 +62,12 @@ static void read_named(qd_epilogue *epilogue, const qd_node *node)
     const named_activation *named = find_named(node);
     size_t count;
     const float *listed = qd_attr_floats(node, "activation_params", &count);
-    epilogue->alpha = named->parameters > 0
-                          ? qd_attr_float(node, "activation_alpha", count > 0 ? listed[0] : named->alpha)
-                          : named->alpha;
-    epilogue->beta = named->parameters > 1 ? qd_attr_float(node, "activation_beta", count > 1 ? listed[1] : named->beta)
-                                           : named->beta;
+    epilogue->alpha = count > 0 ? listed[0] : named->alpha;
+    epilogue->beta = count > 1 ? listed[1] : named->beta;
+    if (named->parameters > 0) {
+        epilogue->alpha = qd_attr_float(node, "activation_alpha", epilogue->alpha);
+        epilogue->beta = qd_attr_float(node, "activation_beta", epilogue->beta);
+    }
     epilogue->named_activation = named->kernel;
     if (!named->kernel) {
         epilogue->activation.low = epilogue->alpha;
@@ -77,6 +79,9 @@ static qd_status plan_sum_apart(qd_epilogue *epilogue, qd_call *call, const qd_s
 {
     const qd_tensor *residual = call->inputs[QD_FLOAT_RESIDUAL];
     qd_shape *output = &call->outputs[0]->shape;
+    /* Only the compiler's residuals broadcast. */
+    if (qd_op_is_public(call->op->name))
+        return qd_fail(err, QD_INVALID_DATA, "input %d must have the shape of the output", QD_FLOAT_RESIDUAL);
     QD_TRY(qd_broadcast_shape(output, &residual->shape, err));
     QD_TRY(qd_shape_check(output, QD_INVALID_DATA, err));
     epilogue->is_apart = true;
