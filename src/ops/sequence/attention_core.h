@@ -66,7 +66,7 @@ typedef struct qd_attention_mask {
     float penalty;
 } qd_attention_mask;
 
-/* Every pointer past `results` may be NULL, but there must be a past if the plan has one. */
+/* Every pointer after `results` may be NULL, but there must be a past if the plan has one. */
 typedef struct qd_attention_data {
     const float *queries;
     const float *keys;

@@ -5,6 +5,7 @@
 
 #include "base/numbers.h"
 #include "ops/sequence/operands.h"
+#include "ops/shared/convert.h"
 #include "ops/shared/float32.h"
 
 enum {
@@ -34,6 +35,12 @@ static qd_projection product_sizes(const qd_rnn_layer *layer, qd_rnn_product pro
     };
 }
 
+/* NULL for weights that have been packed and released. */
+static const void *weights_from(const qd_tensor *weights, size_t first)
+{
+    return weights->data ? qd_element(weights, (ptrdiff_t)first) : NULL;
+}
+
 /* Scales and zero points have a value for each direction, or a row. */
 static void point_at_codes(qd_projection *projection, const qd_tensor *weights, const qd_tensor *scales,
                            const qd_tensor *zero_points, size_t direction)
@@ -44,7 +51,7 @@ static void point_at_codes(qd_projection *projection, const qd_tensor *weights, 
     projection->scales = (const float *)scales->data + first;
     projection->scale_step = step;
     projection->codes = (qd_qgemm_b){
-        .data = (const uint8_t *)weights->data + direction * projection->inputs * columns,
+        .data = weights_from(weights, direction * projection->inputs * columns),
         .k_stride = columns,
         .column_stride = 1,
         .is_signed = weights->dtype == QD_I8,
@@ -67,7 +74,7 @@ static qd_projection find_product(const qd_rnn_layer *layer, const qd_tensor *co
         point_at_codes(&projection, weights, inputs[QD_RNN_W_SCALE + 2 * half], inputs[QD_RNN_W_ZERO_POINT + 2 * half],
                        direction);
     } else {
-        projection.floats = (const float *)weights->data + (direction * width + first_gate) * projection.inputs;
+        projection.floats = weights_from(weights, (direction * width + first_gate) * projection.inputs);
         projection.is_transposed = true;
     }
     return projection;

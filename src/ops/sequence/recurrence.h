@@ -65,7 +65,7 @@ typedef struct qd_recurrence {
 /* Lays out scratch, once the layer, the steps and the batch are known and every input has been checked. */
 qd_status qd_recurrence_plan(qd_call *call, qd_error *err);
 
-/* For `prepare`: packs the weights, if `inputs`, which has QD_RNN_INPUTS constants or NULLs, holds all that it takes.
+/* For `prepare`: packs the weights, from QD_RNN_INPUTS `inputs`. Only W, R and their codings are needed.
  */
 qd_status qd_recurrence_pack(const qd_rnn_layer *layer, const qd_tensor *const *inputs, void **state, qd_error *err);
 void qd_recurrence_release(void *state);

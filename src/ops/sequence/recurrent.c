@@ -118,7 +118,7 @@ static qd_status prepare(const qd_node *node, void **state, unsigned *absorbed, 
     QD_TRY(read_attributes(node, &layer, err));
     if (read_weights(&(qd_call){.node = node, .inputs = constants}, &layer, err) != QD_OK)
         return QD_OK;
-    *absorbed = 0;
+    *absorbed |= QD_SLOT(QD_RNN_W) | QD_SLOT(QD_RNN_R);
     return qd_recurrence_pack(&layer, constants, state, err);
 }
 
