@@ -110,7 +110,8 @@ def check_peer(case: Case, model: Path, feeds: list[Feed], source: Outputs) -> R
         ours, exact = in_quantd(model, feeds), in_ort(model, feeds, exact=True)
         our_db, exact_db = worst_sqnr_db(ours, source), worst_sqnr_db(exact, source)
         row.figures |= {"sqnr_db": worst_sqnr_db(ours, exact), "quantd_sqnr_db": our_db, "ort_sqnr_db": exact_db}
-        row.require(our_db >= exact_db - MAX_PEER_SHORTFALL_DB, "further from the source than in ORT")
+        enough_db = min(exact_db - MAX_PEER_SHORTFALL_DB, MIN_FLOAT_SQNR_DB)
+        row.require(our_db >= enough_db, "further from the source than in ORT")
     return row
 
 

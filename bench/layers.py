@@ -7,6 +7,9 @@ import onnx
 from examples.client import Json
 
 PRODUCTS = {"Conv", "ConvTranspose", "Gemm", "MatMul"}
+# What these make of a quantized tensor is still quantized. NNCF relies on that.
+SHAPERS = {"Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
+MOVES = SHAPERS | {"Concat", "MaxPool", "Pad", "Slice", "Split", "Transpose"}
 INTEGER_PRODUCTS = {"ConvInteger", "MatMulInteger", "QGemm", "QLinearConv", "QLinearMatMul"}
 INTEGER_KERNELS = INTEGER_PRODUCTS | {"IntegerConv", "IntegerConvTranspose", "IntegerMatMul"}
 
@@ -14,7 +17,11 @@ INTEGER_KERNELS = INTEGER_PRODUCTS | {"IntegerConv", "IntegerConvTranspose", "In
 def with_two_quantized_operands(model: Path) -> int:
     """In the main graph, which is all that a profile lists."""
     nodes = onnx.load(model, load_external_data=False).graph.node
-    dequantized = {node.output[0] for node in nodes if node.op_type == "DequantizeLinear"}
+    dequantized: set[str] = set()
+    for node in nodes:
+        moved = node.input if node.op_type == "Concat" else node.input[:1]
+        if node.op_type == "DequantizeLinear" or (node.op_type in MOVES and dequantized.issuperset(moved)):
+            dequantized.update(node.output)
     return sum(
         node.op_type in INTEGER_PRODUCTS or (node.op_type in PRODUCTS and dequantized.issuperset(node.input[:2]))
         for node in nodes
