@@ -55,6 +55,9 @@ static qd_status check_operators_exist(qd_graph *graph, qd_error *err)
 static qd_status upgrade(qd_graph *graph, void *context, qd_error *err)
 {
     (void)context;
+    /* Passes give a node other outputs, and its errors should still name the one that the user knows. */
+    QD_EACH_NODE(node, graph)
+        node->name = qd_node_label(node);
     return qd_onnx_upgrade(graph, QD_NEWEST_OPSET, err);
 }
 

@@ -181,7 +181,7 @@ static qd_status read_all(qd_config *config, qd_error *err)
     QD_TRY(read_choice(config->filled, &external_data, &index, err));
     config->external_data = (qd_external_data)index;
     QD_TRY(read_choice(config->filled, &format, &index, err));
-    config->format = (qd_format)index;
+    config->format = (qd_result_format)index;
     for (size_t i = 0; i < QD_COUNT(other_choices); i++)
         QD_TRY(read_choice(config->filled, &other_choices[i], &index, err));
     QD_TRY(read_rules(config, err));

@@ -23,10 +23,10 @@ typedef enum qd_calibrator {
     QD_CALIBRATOR_MSE,
 } qd_calibrator;
 
-typedef enum qd_format {
+typedef enum qd_result_format {
     QD_FORMAT_QDQ,
     QD_FORMAT_QOPERATOR,
-} qd_format;
+} qd_result_format;
 
 /* One entry of `layers`. A NULL `match` or `op` fits any node. */
 typedef struct qd_layer_rule {
@@ -40,7 +40,7 @@ typedef struct qd_config {
     qd_precision precision;
     qd_calibrator calibrator;
     qd_external_data external_data;
-    qd_format format;
+    qd_result_format format;
     size_t batch_size; /* 0 for the dataset's default. */
     QD_LIST(qd_layer_rule) rules;
 } qd_config;

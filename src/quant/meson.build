@@ -1,5 +1,4 @@
 core_sources += files(
-  'batch_norm.c',
   'calibrate.c',
   'carriers.c',
   'config.c',

@@ -1,6 +1,7 @@
 #include "quant/prepare.h"
 
 #include "engine/ahead_of_time.h"
+#include "engine/passes/conv_folds.h"
 #include "graph/body.h"
 #include "onnx/upgrade.h"
 
@@ -20,7 +21,9 @@ static qd_status fold(qd_graph *graph, void *context, qd_error *err)
     /* Before folding too, since an Identity would hide that a table is tied. */
     qd_simplify(graph);
     QD_TRY(qd_fold_constants(graph, QD_FOLD_KEEPING_TIES, err));
-    return qd_fold_batch_norms(graph, err);
+    qd_fold_channel_terms(graph);
+    qd_fold_pads(graph);
+    return qd_graph_status(graph, err);
 }
 
 qd_status qd_prepare(qd_graph *graph, qd_error *err)

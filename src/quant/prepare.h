@@ -8,12 +8,9 @@
  * output's. Bytes that are not UTF-8 are spelled \xNN, in the names of inner tensors too. */
 qd_status qd_name_nodes(qd_graph *graph, qd_error *err);
 
-/* Raises the opset, folds constants and BatchNormalization, drops what does nothing, annotates the rest, and numbers
- * the scopes. */
+/* Raises the opset, folds constants and the neighbours of convolutions, drops what does nothing, annotates the rest,
+ * and numbers the scopes. */
 qd_status qd_prepare(qd_graph *graph, qd_error *err);
-
-/* Folds each BatchNormalization into the Conv before it, where that is its only reader. */
-qd_status qd_fold_batch_norms(qd_graph *graph, qd_error *err);
 
 /* Makes large constants that are equal share their elements, and so be stored once. Folding makes such copies where
  * two branches cut up one tensor in the same way. */
