@@ -11,6 +11,7 @@
 
 #define COMPARISON(name, expression)                    \
     FLOAT_TEST(QD_BINARY, name, expression)             \
+    QD_BINARY(name##_i32, int32_t, uint8_t, expression) \
     QD_BINARY(name##_i64, int64_t, uint8_t, expression) \
     QD_BINARY(name##_u64, uint64_t, uint8_t, expression)
 
@@ -77,15 +78,43 @@ static qd_status infer_where(qd_call *call, qd_error *err)
     return qd_elementwise_plan(call, 3, dtype, err);
 }
 
+/* Baseline vectors cannot compare 64-bit integers, so int32 is not widened to them. */
+typedef struct comparison {
+    qd_formula formula;
+    qd_span_kernel *of_int32;
+} comparison;
+
+static qd_status infer_comparison(qd_call *call, qd_error *err)
+{
+    const comparison *kind = call->op->variant;
+    qd_dtype dtype = call->inputs[0]->dtype;
+    qd_broadcast *loop = call->params;
+    QD_TRY(qd_elementwise_infer_with(call, &kind->formula, err));
+    if (dtype == QD_I32) {
+        loop->kernel = kind->of_int32;
+        loop->operand_dtypes[0] = QD_I32;
+        loop->operand_dtypes[1] = QD_I32;
+    }
+    return QD_OK;
+}
+
+#define COMPARE(op_name, kernel, of_bools)                                                                          \
+    {                                                                                                               \
+        .name = (op_name), .inputs = {2, 2}, .infer = infer_comparison, .run = qd_elementwise_run,                  \
+        .variant =                                                                                                  \
+            &(const comparison){{.kernels = {QD_NUMBERS(kernel), [QD_LANE_BOOL] = (of_bools)}, .gives_bool = true}, \
+                                kernel##_i32},                                                                      \
+        QD_ELEMENTWISE_FIELDS,                                                                                      \
+    }
 #define PREDICATE(op_name, input_count, ...) \
     QD_ELEMENTWISE(op_name, input_count, NULL, .kernels = {__VA_ARGS__}, .gives_bool = true)
 
 static const qd_op ops[] = {
-    PREDICATE("Equal", 2, QD_NUMBERS(equal), [QD_LANE_BOOL] = agree),
-    PREDICATE("Less", 2, QD_NUMBERS(less)),
-    PREDICATE("LessOrEqual", 2, QD_NUMBERS(at_most)),
-    PREDICATE("Greater", 2, QD_NUMBERS(greater)),
-    PREDICATE("GreaterOrEqual", 2, QD_NUMBERS(at_least)),
+    COMPARE("Equal", equal, agree),
+    COMPARE("Less", less, NULL),
+    COMPARE("LessOrEqual", at_most, NULL),
+    COMPARE("Greater", greater, NULL),
+    COMPARE("GreaterOrEqual", at_least, NULL),
     PREDICATE("Not", 1, [QD_LANE_BOOL] = negation),
     PREDICATE("And", 2, [QD_LANE_BOOL] = both),
     PREDICATE("Or", 2, [QD_LANE_BOOL] = either),

@@ -1,5 +1,7 @@
 #include "ops/shared/broadcast.h"
 
+#include <string.h>
+
 #include "base/numbers.h"
 #include "ops/shared/common.h"
 #include "ops/shared/convert.h"
@@ -22,10 +24,18 @@ void qd_broadcast_plan(qd_broadcast *loop, const qd_tensor *const *operands, con
     }
 }
 
+enum {
+    LONGEST_SHORT_ROW = QD_CHUNK / 4
+};
+
+/* A step is one element. But where the innermost axis is too short to repay a call of the kernel, as a few channels
+ * are, a step is a whole row along it. */
 typedef struct broadcast_job {
     const qd_broadcast *loop;
     const qd_tensor *const *operands;
     const qd_tensor *result;
+    qd_walk steps;
+    qd_walk_axis row;
 } broadcast_job;
 
 /* An operand's chunk. It remembers what was last spread over it, so a scalar is spread once for many runs. */
@@ -35,20 +45,48 @@ typedef struct staging {
     size_t spread_count;
 } staging;
 
+/* Fills `count` places with the `period` elements from `offset` on, over and over. */
+static void spread(const qd_tensor *tensor, ptrdiff_t offset, size_t period, qd_dtype dtype, unsigned char *to,
+                   size_t count)
+{
+    size_t bytes = qd_dtype_bytes(dtype);
+    qd_convert(tensor->dtype, qd_element(tensor, offset), dtype, to, period);
+    if (period == 1) {
+        qd_fill(dtype, to, to + bytes, count - 1);
+        return;
+    }
+    for (size_t done = period; done < count; done *= 2)
+        memcpy(to + done * bytes, to, QD_MIN(done, count - done) * bytes);
+}
+
+/* Gives each of the run's rows an element of its own. */
+static void spread_by_row(const qd_tensor *tensor, ptrdiff_t offset, size_t rows, size_t width, qd_dtype dtype,
+                          unsigned char *to)
+{
+    qd_chunk converted;
+    const unsigned char *elements = qd_elements_as(tensor, offset, rows, dtype, &converted);
+    size_t bytes = qd_dtype_bytes(dtype);
+    for (size_t row = 0; row < rows; row++)
+        qd_fill(dtype, elements + row * bytes, to + row * width * bytes, width);
+}
+
 static const void *stage_operand(const broadcast_job *job, size_t operand, const qd_cursor *at, staging *stage)
 {
     const qd_tensor *tensor = job->operands[operand];
     qd_dtype dtype = job->loop->operand_dtypes[operand];
     ptrdiff_t offset = at->offsets[operand];
-    if (job->loop->walk.axes[0].strides[operand] == 1)
-        return qd_elements_as(tensor, offset, at->length, dtype, &stage->chunk);
+    size_t count = at->length * job->row.size;
+    size_t per_step = job->row.strides[operand] ? job->row.size : 1;
+    bool moves = job->steps.axes[0].strides[operand] != 0;
+    if (moves && per_step == job->row.size)
+        return qd_elements_as(tensor, offset, count, dtype, &stage->chunk);
 
-    if (stage->spread_count < at->length || stage->spread_offset != offset) {
-        qd_scalar element;
-        qd_convert(tensor->dtype, qd_element(tensor, offset), dtype, &element, 1);
-        qd_fill(dtype, &element, stage->chunk.bytes, at->length);
+    if (moves) {
+        spread_by_row(tensor, offset, at->length, job->row.size, dtype, stage->chunk.bytes);
+    } else if (stage->spread_count < count || stage->spread_offset != offset) {
+        spread(tensor, offset, per_step, dtype, stage->chunk.bytes, count);
         stage->spread_offset = offset;
-        stage->spread_count = at->length;
+        stage->spread_count = count;
     }
     return stage->chunk.bytes;
 }
@@ -58,28 +96,36 @@ static void run_range(void *context, size_t begin, size_t end)
     const broadcast_job *job = context;
     const qd_broadcast *loop = job->loop;
     bool converts_result = loop->result_dtype != job->result->dtype;
+    size_t width = job->row.size;
     qd_chunk unconverted;
     staging stages[QD_WALK_ARRAYS];
     for (size_t i = 0; i < QD_WALK_ARRAYS; i++)
         stages[i].spread_count = 0;
 
     qd_cursor at;
-    for (qd_cursor_start(&at, &loop->walk, begin, end, QD_CHUNK); at.length > 0; qd_cursor_next(&at)) {
-        void *destination = qd_element(job->result, (ptrdiff_t)at.position);
-        qd_span span = {.count = at.length, .alpha = loop->alpha, .beta = loop->beta};
+    for (qd_cursor_start(&at, &job->steps, begin, end, QD_CHUNK / width); at.length > 0; qd_cursor_next(&at)) {
+        void *destination = qd_element(job->result, (ptrdiff_t)(at.position * width));
+        qd_span span = {.count = at.length * width, .alpha = loop->alpha, .beta = loop->beta};
         span.result = converts_result ? unconverted.bytes : destination;
         for (size_t i = 0; i < loop->operand_count; i++)
             span.operands[i] = stage_operand(job, i, &at, &stages[i]);
         loop->kernel(&span);
         if (converts_result)
-            qd_convert(loop->result_dtype, unconverted.bytes, job->result->dtype, destination, at.length);
+            qd_convert(loop->result_dtype, unconverted.bytes, job->result->dtype, destination, span.count);
     }
 }
 
 void qd_broadcast_run(const qd_broadcast *loop, qd_threads *threads, const qd_tensor *const *operands,
                       const qd_tensor *result)
 {
-    broadcast_job job = {loop, operands, result};
+    const qd_walk *walk = &loop->walk;
+    broadcast_job job = {loop, operands, result, .steps = *walk, .row.size = 1};
+    if (walk->rank > 1 && walk->axes[0].size > 0 && walk->axes[0].size <= LONGEST_SHORT_ROW) {
+        job.row = walk->axes[0];
+        job.steps.rank--;
+        memcpy(job.steps.axes, walk->axes + 1, (size_t)job.steps.rank * sizeof *walk->axes);
+    }
     /* Ranges of whole chunks leave a kernel no tail, and share no cache line. */
-    qd_parallel_ranges(threads, qd_tensor_count(result), qd_round_up(qd_grain(0), QD_CHUNK), run_range, &job);
+    size_t grain = qd_ceil_div(qd_grain(0), QD_CHUNK) * (QD_CHUNK / job.row.size);
+    qd_parallel_ranges(threads, qd_tensor_count(result) / job.row.size, grain, run_range, &job);
 }
