@@ -1,4 +1,4 @@
-"""Padding, scattering, sorting, masks and running totals, against NumPy."""
+"""Padding, scattering, sorting, masks, running totals and packing, against NumPy."""
 
 import itertools
 
@@ -201,6 +201,42 @@ def test_running_totals(rng, tmp_path):
     check(cases, tmp_path)
 
 
+def test_broadcasts_over_short_rows(rng, tmp_path):
+    cases = []
+    for dtype, width in itertools.product([np.float32, np.int32], [3, 128, 129]):
+        x = few_values(rng, dtype, (2, 9000 // width, width))
+        for shape in [(width,), (2, 1, width), (x.shape[1], 1), (2, 1, 1)]:
+            y = rng.choice(x.ravel(), shape)
+            cases += [Case("Sub", [y, x], y - x), Case("Less", [x, y], x < y)]
+    check(cases, tmp_path)
+
+
+def packed(row, radix, digits, dtype):
+    """With the whole row as one of Python's integers."""
+    width = (radix**digits - 1).bit_length()
+    groups = [
+        sum(int(code) * radix**i for i, code in enumerate(row[at : at + digits])) for at in range(0, len(row), digits)
+    ]
+    words = -(-len(groups) * width // np.iinfo(dtype).bits)
+    whole = sum(group << (i * width) for i, group in enumerate(groups))
+    return np.frombuffer(whole.to_bytes(words * dtype().itemsize, "little"), dtype)
+
+
+def test_packing(rng, tmp_path):
+    cases = []
+    for (radix, digits), (dtype, code), axis in itertools.product(
+        [(8, 1), (256, 1), (3, 5), (3, 39)], [(np.uint8, 2), (np.uint32, 12)], [0, -1]
+    ):
+        codes = rng.integers(0, radix, (41, 3), np.uint8)
+        words = np.apply_along_axis(packed, axis, codes, radix, digits, dtype).copy()
+        layout = {"axis": axis} | (
+            {"bits": radix.bit_length() - 1} if digits == 1 else {"radix": radix, "group_size": digits}
+        )
+        cases.append(Case("Pack", [codes], words, layout | {"output_type": code}))
+        cases.append(Case("Unpack", [words, np.array(codes.shape[axis])], codes, layout))
+    check(cases, tmp_path)
+
+
 @pytest.mark.parametrize(
     ("case", "message"),
     [
@@ -218,6 +254,8 @@ def test_running_totals(rng, tmp_path):
         (Case("ReverseSequence", [zeros(2, 1), ints(3)]), "length 3 is out of range"),
         (Case("TensorScatter", [zeros(1, 2, 1), zeros(1, 1, 1), ints(2)]), "cannot write 1 steps from 2"),
         (Case("CumSum", [zeros(2), np.array(1)]), "axis 1 is out of range"),
+        (Case("Pack", [np.array([4], np.uint8)], None, {"bits": 2}), "code 4 is not below the radix"),
+        (Case("Unpack", [np.array([4], np.uint8), np.array(5)], None, {"bits": 2}), "5 codes take 2 words"),
         (Case("BitCast", [zeros(2)], None, {"to": 7}), "differ in width"),
     ],
     ids=lambda value: getattr(value, "op", ""),

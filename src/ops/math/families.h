@@ -2,4 +2,4 @@
 #define QD_MATH_FAMILIES(X)                                                                                        \
     X(activation)                                                                                                  \
     X(arithmetic) X(bitwise) X(cast) X(cumulative) X(determinant) X(einsum) X(extremum) X(grouped_matmul) X(logic) \
-        X(random) X(reduce) X(unary)
+        X(packing) X(random) X(reduce) X(unary)

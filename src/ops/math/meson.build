@@ -10,6 +10,7 @@ core_sources += files(
   'extremum.c',
   'grouped_matmul.c',
   'logic.c',
+  'packing.c',
   'products.c',
   'random.c',
   'reduce.c',
