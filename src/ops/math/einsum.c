@@ -98,7 +98,7 @@ static qd_status arrange(evaluation *e, const view *tensor, layout order, const 
     *data = tensor->data;
     if (lies_as(e, tensor, order))
         return QD_OK;
-    void *copy;
+    void *copy = NULL;
     QD_TRY(reserve(e, size_of(e, tensor->labels), qd_dtype_bytes(e->dtype), &copy));
     if (!e->is_dry)
         copy_as(e, tensor, order, copy);
@@ -111,7 +111,7 @@ static qd_status arrange(evaluation *e, const view *tensor, layout order, const 
 static qd_status multiply(evaluation *e, const qd_products *batch)
 {
     size_t bytes;
-    void *scratch;
+    void *scratch = NULL;
     QD_TRY(qd_products_plan(batch, e->call->threads, &bytes, e->err));
     QD_TRY(reserve(e, bytes, 1, &scratch));
     if (!e->is_dry)
@@ -185,7 +185,7 @@ static qd_status load_factor(evaluation *e, size_t slot, view *factor)
     *factor = factor_view(e, slot);
     if (input->dtype == e->dtype)
         return QD_OK;
-    void *converted;
+    void *converted = NULL;
     QD_TRY(reserve(e, qd_tensor_count(input), qd_dtype_bytes(e->dtype), &converted));
     if (!e->is_dry)
         qd_convert(input->dtype, input->data, e->dtype, converted, qd_tensor_count(input));

@@ -128,7 +128,7 @@ static uint8_t label_of(labeller *labels, const term *of, int rank, int axis)
                                      : of->letters[axis - dots];
     if (!labels->numbers[symbol]) {
         labels->equation->sizes[labels->equation->label_count++] = 1;
-        labels->numbers[symbol] = (uint8_t)labels->equation->label_count;
+        labels->numbers[symbol] = labels->equation->label_count;
     }
     return labels->numbers[symbol] - 1;
 }

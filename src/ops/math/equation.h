@@ -13,7 +13,7 @@ enum {
 typedef struct qd_equation {
     uint8_t factors[QD_MOST_FACTORS][QD_MAX_RANK]; /* The label of each axis of each input. */
     int64_t sizes[QD_MOST_LABELS];                 /* An axis of size 1 broadcasts to its label's. */
-    int label_count;
+    uint8_t label_count;
     qd_shape result;
 } qd_equation;
 

@@ -1,5 +1,6 @@
 #include "ops/shared/broadcast.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -97,6 +98,7 @@ static void run_range(void *context, size_t begin, size_t end)
     const qd_broadcast *loop = job->loop;
     bool converts_result = loop->result_dtype != job->result->dtype;
     size_t width = job->row.size;
+    assert(loop->operand_count <= QD_WALK_ARRAYS);
     qd_chunk unconverted;
     staging stages[QD_WALK_ARRAYS];
     for (size_t i = 0; i < QD_WALK_ARRAYS; i++)
