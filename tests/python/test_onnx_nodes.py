@@ -1,5 +1,6 @@
 """ONNX's own node tests, generated from the onnx package. A refusal is a skip; a wrong answer is a failure."""
 
+import collections
 import functools
 import pickle
 import re
@@ -18,6 +19,24 @@ from support import QUANTD
 
 HANG_SECONDS = 60
 BFLOAT16_RTOL = 2**-6  # What ONNX's own runner allows this type, whose steps are wider than the cases' tolerance.
+PLAIN_TYPES = {
+    getattr(TensorProto, name)
+    for name in [
+        "BOOL",
+        "FLOAT16",
+        "BFLOAT16",
+        "FLOAT",
+        "DOUBLE",
+        *[f"{u}INT{8 << i}" for u in ["", "U"] for i in range(4)],
+    ]
+}
+LEAST_PASSING_SHARE = 0.9
+
+
+def is_plain(case):
+    """Whether all its inputs and outputs are dense tensors of those types. Its operators play no part."""
+    ports = [*case.model.graph.input, *case.model.graph.output]
+    return all(port.type.tensor_type.elem_type in PLAIN_TYPES for port in ports)
 
 
 def generate_cases():
@@ -101,8 +120,14 @@ def compare_with_reference(case, got, want):
     compare(case, got, ReferenceEvaluator(case.model).run(None, feed)[0])
 
 
+def compare_within_two_steps(case, got, want):
+    """The case rounds to float16 at each step of its Softmax, and so lies two steps from one that rounds once."""
+    np.testing.assert_array_max_ulp(got, want, 2)
+
+
 # Cases that a right answer cannot be held to. They are checked like this, and are not counted as passes.
 OTHER_CHECKS = {
+    r"test_attention_4d_causal_fp16_expanded": compare_within_two_steps,
     r"test_bernoulli.*": compare_draws,
     r"test_dft_inverse(_opset19)?": compare_above_noise,
     r"test_logsoftmax_small_log_probability_.*_expanded.*": compare_with_reference,
@@ -143,3 +168,23 @@ def test_node(case):
         pytest.skip(str(problem))
     if problem:
         raise problem
+
+
+def verdict(case):
+    problem = outcome(case)
+    if isinstance(problem, RefusedError):
+        return "refused: " + re.sub(r"^(node|input|output) '[^']*':? | \(first at .*", "", str(problem))
+    if problem:
+        return "failed"
+    return "passed" if check_for(case) is compare else "passed another check than its own"
+
+
+def test_most_cases_with_plain_tensors_pass(pytestconfig, capsys):
+    cases = load_cases(pytestconfig).values()
+    of_all = collections.Counter(map(verdict, cases))
+    of_plain = collections.Counter(verdict(case) for case in cases if is_plain(case))
+    with capsys.disabled():
+        print(f"\nThe node tests of onnx {onnx.__version__}: of {of_plain.total()} plain ones, and of all {len(cases)}")
+        for name, _ in of_all.most_common():
+            print(*[f"{counts[name]:5} {counts[name] / counts.total():6.1%} " for counts in [of_plain, of_all]], name)
+    assert of_plain["passed"] >= LEAST_PASSING_SHARE * of_plain.total()
