@@ -1,6 +1,5 @@
 #include "ops/shared/broadcast.h"
 
-#include <assert.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -35,7 +34,7 @@ typedef struct broadcast_job {
     const qd_broadcast *loop;
     const qd_tensor *const *operands;
     const qd_tensor *result;
-    qd_walk steps;
+    const qd_walk *steps;
     qd_walk_axis row;
 } broadcast_job;
 
@@ -78,7 +77,7 @@ static const void *stage_operand(const broadcast_job *job, size_t operand, const
     ptrdiff_t offset = at->offsets[operand];
     size_t count = at->length * job->row.size;
     size_t per_step = job->row.strides[operand] ? job->row.size : 1;
-    bool moves = job->steps.axes[0].strides[operand] != 0;
+    bool moves = job->steps->axes[0].strides[operand] != 0;
     if (moves && per_step == job->row.size)
         return qd_elements_as(tensor, offset, count, dtype, &stage->chunk);
 
@@ -98,14 +97,13 @@ static void run_range(void *context, size_t begin, size_t end)
     const qd_broadcast *loop = job->loop;
     bool converts_result = loop->result_dtype != job->result->dtype;
     size_t width = job->row.size;
-    assert(loop->operand_count <= QD_WALK_ARRAYS);
     qd_chunk unconverted;
     staging stages[QD_WALK_ARRAYS];
     for (size_t i = 0; i < QD_WALK_ARRAYS; i++)
         stages[i].spread_count = 0;
 
     qd_cursor at;
-    for (qd_cursor_start(&at, &job->steps, begin, end, QD_CHUNK / width); at.length > 0; qd_cursor_next(&at)) {
+    for (qd_cursor_start(&at, job->steps, begin, end, QD_CHUNK / width); at.length > 0; qd_cursor_next(&at)) {
         void *destination = qd_element(job->result, (ptrdiff_t)(at.position * width));
         qd_span span = {.count = at.length * width, .alpha = loop->alpha, .beta = loop->beta};
         span.result = converts_result ? unconverted.bytes : destination;
@@ -121,12 +119,11 @@ void qd_broadcast_run(const qd_broadcast *loop, qd_threads *threads, const qd_te
                       const qd_tensor *result)
 {
     const qd_walk *walk = &loop->walk;
-    broadcast_job job = {loop, operands, result, .steps = *walk, .row.size = 1};
-    if (walk->rank > 1 && walk->axes[0].size > 0 && walk->axes[0].size <= LONGEST_SHORT_ROW) {
-        job.row = walk->axes[0];
-        job.steps.rank--;
-        memcpy(job.steps.axes, walk->axes + 1, (size_t)job.steps.rank * sizeof *walk->axes);
-    }
+    bool has_short_rows = walk->rank > 1 && walk->axes[0].size > 0 && walk->axes[0].size <= LONGEST_SHORT_ROW;
+    qd_walk steps = {0};
+    for (int axis = has_short_rows; axis < walk->rank; axis++)
+        qd_walk_wrap(&steps, walk->axes[axis]);
+    broadcast_job job = {loop, operands, result, &steps, has_short_rows ? walk->axes[0] : (qd_walk_axis){.size = 1}};
     /* Ranges of whole chunks leave a kernel no tail, and share no cache line. */
     size_t grain = qd_ceil_div(qd_grain(0), QD_CHUNK) * (QD_CHUNK / job.row.size);
     qd_parallel_ranges(threads, qd_tensor_count(result) / job.row.size, grain, run_range, &job);
