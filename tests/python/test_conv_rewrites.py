@@ -156,7 +156,7 @@ BETWEEN = {
     "ReduceMean Mul": lambda net, x: net("Mul", x, net("ReduceMean", x, np.int64([2, -1]))),
     "ReduceMax Sub": lambda net, x: net("Sub", x, net("ReduceMax", x, np.int64([1]))),
     "Neg Mul Add": lambda net, x: batch_norm(net, net("Neg", x)),
-    "Quantize Dequantize": lambda net, x: net.qdq(x, np.float32([0.02, 0.05, 0.1, 0.2]), np.zeros(4, np.int8)),
+    "Quantize Dequantize": lambda net, x: net.qdq(x, np.float32([0.02, 0.05, 0.1, 0.2]), np.int8([0, 9, -5, 2])),
     "Resize, to computed sizes": lambda net, x: net(
         "Resize", x, "", "", net("Mul", net("Shape", x), np.int64([1, 1, 2, 3]))
     ),

@@ -88,6 +88,8 @@ def test_gemm_of_any_rank(normal, tmp_path):
     for shape, addend in [((4,), (5,)), ((2, 3, 4), (2, 1, 5)), ((2, 1, 3, 4), (3, 1)), ((0, 3, 4), ())]:
         a, c = normal(*shape), normal(*addend)
         cases.append(Layer("Gemm", [a, b, c], a @ b + c))
+    a, c = normal(2, 4, 3), normal(2, 1, 5)
+    cases.append(Layer("Gemm", [a, b, c], a.swapaxes(1, 2) @ b + c / 2, {"transA": 1, "beta": 0.5}))
     check_products(cases, tmp_path)
 
 
@@ -307,7 +309,6 @@ FILTERS = zeros(2, 4, 3, 3)
         ("ConvTranspose", [IMAGE, zeros(4, 2, 3, 3)], {"output_padding": [1]}, "'output_padding' has 1 values"),
         ("Gemm", [zeros(2, 2), zeros(2)], {"transB": 1}, "must be a matrix"),
         ("Gemm", [zeros(), zeros(2, 2)], {}, "cannot be multiplied"),
-        ("Gemm", [zeros(2, 2, 2), zeros(2, 2)], {"transA": 1}, "'transA' is not supported"),
         ("Gemm", [zeros(1, 2), zeros(2, 2), zeros(2, 2)], {}, "C has shape [2, 2]"),
         ("Conv", [IMAGE, zeros(2, 3, 3, 3)], {}, "has 4 channels"),
         ("Conv", [IMAGE, zeros()], {}, "need at least 3"),

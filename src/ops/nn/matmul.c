@@ -99,12 +99,9 @@ static qd_status infer(qd_call *call, qd_error *err)
 
 static qd_status infer_gemm(qd_call *call, qd_error *err)
 {
-    const qd_shape *a = &call->inputs[0]->shape;
     const qd_shape *b = &call->inputs[1]->shape;
     if (b->rank != 2)
         return qd_fail(err, QD_INVALID_DATA, "B must be a matrix, but has shape %s", qd_shape_format(b).text);
-    if (transposes(call->node, "transA", a) && a->rank > 2)
-        return qd_fail(err, QD_UNSUPPORTED, "'transA' is not supported for an A of %d axes", a->rank);
     return infer(call, err);
 }
 
@@ -145,7 +142,7 @@ static void run_float32(const qd_call *call)
     /* With a beta of 0, not even NaN gets through from C. */
     if (beta != 0)
         qd_copy(call->threads, &p->addend, QD_F32, call->inputs[2]->data, c);
-    for (size_t i = 0; beta != 0 && beta != 1 && i < p->size.m * p->size.n; i++)
+    for (size_t i = 0; beta != 0 && beta != 1 && i < p->size.count * p->size.m * p->size.n; i++)
         c[i] *= beta;
     qd_run_products(call, &p->size, describe);
     qd_epilogue_finish(&p->epilogue, call);
