@@ -99,8 +99,10 @@ static void run_range(void *context, size_t begin, size_t end)
     size_t width = job->row.size;
     qd_chunk unconverted;
     staging stages[QD_WALK_ARRAYS];
-    for (size_t i = 0; i < QD_WALK_ARRAYS; i++)
+    for (size_t i = 0; i < QD_WALK_ARRAYS; i++) {
+        stages[i].spread_offset = 0;
         stages[i].spread_count = 0;
+    }
 
     qd_cursor at;
     for (qd_cursor_start(&at, job->steps, begin, end, QD_CHUNK / width); at.length > 0; qd_cursor_next(&at)) {
