@@ -102,54 +102,83 @@ static qd_value *emit_hard_swish(const qd_builder *b, const qd_match *match)
     return is_hard_swish && match->values[X]->rank != 0 ? QD_BUILD(b, "HardSwish", match->values[X]) : NULL;
 }
 
-#define CENTRED_X QD_OP_AS(CENTRED, "Sub", QD_ANY(X), QD_OP_AS(MEAN, "ReduceMean", QD_ANY(X), QD_ETC))
-#define DEVIATION(square) \
-    QD_OP("Sqrt", QD_OP("Add", QD_OP_AS(VARIANCE, "ReduceMean", square, QD_ETC), QD_CONSTANT(EPSILON)))
-#define LAYER_NORM(square) \
-    QD_OP("Add", QD_OP("Mul", QD_OP("Div", CENTRED_X, DEVIATION(square)), QD_CONSTANT(GAINS)), QD_CONSTANT(BIASES))
-
-#define ROOT_MEAN_SQUARE DEVIATION(QD_OP("Pow", QD_ANY(X), QD_NUMBER(2)))
-#define RMS_NORM(normalized) QD_OP("Mul", normalized, QD_CONSTANT(GAINS))
-
-/* Half of x times `sum`, multiplied in each order. */
-#define HALF_X_TIMES(sum, emit)                                                 \
-    RULE(QD_OP("Mul", QD_OP("Mul", sum, QD_ANY(X)), QD_NUMBER(0.5)), emit),     \
-        RULE(QD_OP("Mul", sum, QD_OP("Mul", QD_ANY(X), QD_NUMBER(0.5))), emit), \
-        RULE(QD_OP("Mul", QD_OP("Mul", sum, QD_NUMBER(0.5)), QD_ANY(X)), emit)
-#define RULE(pattern, emit) \
-    {                       \
-        pattern, emit       \
-    }
 #define TIMES_X(factor) QD_OP("Mul", factor, QD_ANY(X))
 
-#define GELU_RULES(argument) HALF_X_TIMES(QD_OP("Add", QD_OP("Erf", argument), QD_NUMBER(1)), emit_gelu)
+static void fuse_layer_norm(qd_graph *graph, const qd_pattern *square)
+{
+    const qd_pattern *mean = QD_OP_AS(MEAN, "ReduceMean", QD_ANY(X), QD_ETC);
+    const qd_pattern *centred = QD_OP_AS(CENTRED, "Sub", QD_ANY(X), mean);
+    const qd_pattern *variance = QD_OP_AS(VARIANCE, "ReduceMean", square, QD_ETC);
+    const qd_pattern *deviation = QD_OP("Sqrt", QD_OP("Add", variance, QD_CONSTANT(EPSILON)));
+    const qd_pattern *scaled = QD_OP("Mul", QD_OP("Div", centred, deviation), QD_CONSTANT(GAINS));
+    qd_rewrite(graph, &(qd_rule){QD_OP("Add", scaled, QD_CONSTANT(BIASES)), emit_layer_norm}, 1);
+}
 
-#define CUBIC_FACTOR QD_NUMBER(0.044715)
-#define TANH_OF(cubic) QD_OP("Tanh", QD_OP("Mul", QD_OP("Add", cubic, QD_ANY(X)), QD_NUMBER(M_2_SQRTPI / M_SQRT2)))
-#define TANH_GELU_RULES(cubic) HALF_X_TIMES(QD_OP("Add", TANH_OF(cubic), QD_CONSTANT(NUMBER)), emit_tanh_gelu)
+static void fuse_rms_norm(qd_graph *graph)
+{
+    const qd_pattern *square = QD_OP("Pow", QD_ANY(X), QD_NUMBER(2));
+    const qd_pattern *mean = QD_OP_AS(VARIANCE, "ReduceMean", square, QD_ETC);
+    const qd_pattern *root = QD_OP("Sqrt", QD_OP("Add", mean, QD_CONSTANT(EPSILON)));
+    const qd_pattern *inverses[] = {QD_OP("Reciprocal", root), QD_OP("Div", QD_NUMBER(1), root)};
+    for (size_t i = 0; i < QD_COUNT(inverses); i++)
+        qd_rewrite(graph, &(qd_rule){QD_OP("Mul", TIMES_X(inverses[i]), QD_CONSTANT(GAINS)), emit_rms_norm}, 1);
+}
 
-#define RELU6_OF_X_PLUS_3 QD_OP_AS(GATE, "Clip", QD_OP("Add", QD_ANY(X), QD_NUMBER(3)), QD_NUMBER(0), QD_NUMBER(6))
+/* Half of x times the rule's pattern, multiplied in each order. */
+static void fuse_half_x_times(qd_graph *graph, qd_rule sum)
+{
+    const qd_pattern *half = QD_NUMBER(0.5);
+    const qd_rule rules[] = {
+        {QD_OP("Mul", TIMES_X(sum.pattern), half), sum.replace},
+        {QD_OP("Mul", sum.pattern, TIMES_X(half)), sum.replace},
+        {TIMES_X(QD_OP("Mul", sum.pattern, half)), sum.replace},
+    };
+    qd_rewrite(graph, rules, QD_COUNT(rules));
+}
 
-static const qd_rule rules[] = {
-    {LAYER_NORM(QD_OP("Pow", QD_ANY(CENTRED), QD_NUMBER(2))), emit_layer_norm},
-    {LAYER_NORM(QD_OP("Mul", QD_ANY(CENTRED), QD_ANY(CENTRED))), emit_layer_norm},
-    {RMS_NORM(TIMES_X(QD_OP("Reciprocal", ROOT_MEAN_SQUARE))), emit_rms_norm},
-    {RMS_NORM(TIMES_X(QD_OP("Div", QD_NUMBER(1), ROOT_MEAN_SQUARE))), emit_rms_norm},
-    GELU_RULES(QD_OP("Div", QD_ANY(X), QD_NUMBER(M_SQRT2))),
-    GELU_RULES(QD_OP("Mul", QD_ANY(X), QD_NUMBER(M_SQRT1_2))),
-    TANH_GELU_RULES(QD_OP("Mul", QD_OP("Pow", QD_ANY(X), QD_NUMBER(3)), CUBIC_FACTOR)),
-    TANH_GELU_RULES(QD_OP("Mul", TIMES_X(TIMES_X(QD_ANY(X))), CUBIC_FACTOR)),
-    TANH_GELU_RULES(TIMES_X(TIMES_X(TIMES_X(CUBIC_FACTOR)))),
-    {TIMES_X(QD_OP("Sigmoid", QD_ANY(X))), emit_self_gate},
-    {TIMES_X(QD_OP("Sigmoid", TIMES_X(QD_CONSTANT(NUMBER)))), emit_self_gate},
-    {TIMES_X(QD_OP_AS(GATE, "HardSigmoid", QD_ANY(X))), emit_hard_swish},
-    {QD_OP("Div", TIMES_X(RELU6_OF_X_PLUS_3), QD_NUMBER(6)), emit_hard_swish},
-    {TIMES_X(QD_OP("Div", RELU6_OF_X_PLUS_3, QD_NUMBER(6))), emit_hard_swish},
-};
+static void fuse_gelu(qd_graph *graph)
+{
+    const qd_pattern *arguments[] = {QD_OP("Div", QD_ANY(X), QD_NUMBER(M_SQRT2)), TIMES_X(QD_NUMBER(M_SQRT1_2))};
+    for (size_t i = 0; i < QD_COUNT(arguments); i++)
+        fuse_half_x_times(graph, (qd_rule){QD_OP("Add", QD_OP("Erf", arguments[i]), QD_NUMBER(1)), emit_gelu});
+}
+
+static void fuse_tanh_gelu(qd_graph *graph)
+{
+    const qd_pattern *factor = QD_NUMBER(0.044715);
+    const qd_pattern *cubics[] = {
+        QD_OP("Mul", QD_OP("Pow", QD_ANY(X), QD_NUMBER(3)), factor),
+        QD_OP("Mul", TIMES_X(TIMES_X(QD_ANY(X))), factor),
+        TIMES_X(TIMES_X(TIMES_X(factor))),
+    };
+    for (size_t i = 0; i < QD_COUNT(cubics); i++) {
+        const qd_pattern *argument = QD_OP("Mul", QD_OP("Add", cubics[i], QD_ANY(X)), QD_NUMBER(M_2_SQRTPI / M_SQRT2));
+        fuse_half_x_times(graph, (qd_rule){QD_OP("Add", QD_OP("Tanh", argument), QD_CONSTANT(NUMBER)), emit_tanh_gelu});
+    }
+}
+
+static void fuse_gates(qd_graph *graph)
+{
+    const qd_pattern *six = QD_NUMBER(6);
+    const qd_pattern *clipped = QD_OP_AS(GATE, "Clip", QD_OP("Add", QD_ANY(X), QD_NUMBER(3)), QD_NUMBER(0), six);
+    const qd_rule rules[] = {
+        {TIMES_X(QD_OP("Sigmoid", QD_ANY(X))), emit_self_gate},
+        {TIMES_X(QD_OP("Sigmoid", TIMES_X(QD_CONSTANT(NUMBER)))), emit_self_gate},
+        {TIMES_X(QD_OP_AS(GATE, "HardSigmoid", QD_ANY(X))), emit_hard_swish},
+        {QD_OP("Div", TIMES_X(clipped), six), emit_hard_swish},
+        {TIMES_X(QD_OP("Div", clipped, six)), emit_hard_swish},
+    };
+    qd_rewrite(graph, rules, QD_COUNT(rules));
+}
 
 void qd_fuse_float_patterns(qd_graph *graph)
 {
     qd_fold_pads(graph);
     qd_fold_channel_terms(graph);
-    qd_rewrite(graph, rules, QD_COUNT(rules));
+    fuse_layer_norm(graph, QD_OP("Pow", QD_ANY(CENTRED), QD_NUMBER(2)));
+    fuse_layer_norm(graph, QD_OP("Mul", QD_ANY(CENTRED), QD_ANY(CENTRED)));
+    fuse_rms_norm(graph);
+    fuse_gelu(graph);
+    fuse_tanh_gelu(graph);
+    fuse_gates(graph);
 }
