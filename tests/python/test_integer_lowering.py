@@ -75,11 +75,13 @@ def test_what_depends_on_more_than_one_code_is_no_table(net):
 
 
 @pytest.mark.parametrize(("op", "lowered"), [("Mul", "MulCodes"), ("Add", "AddCodes"), ("Sub", "AddCodes")])
-@pytest.mark.parametrize("shape", [(3, 700, 13), (3, 1, 13), (13,), (3, 1, 1), (700, 1), (2, 1, 1, 1), ()])
-def test_two_tensors_of_codes_broadcast(net, op, lowered, shape):
-    a, b = net.qdq(net.input(3, 700, 13), 0.0473), net.qdq(net.input(*shape), 0.031, np.int8(5))
-    outputs = [net.qdq(net(op, a, b), 0.0611), net.qdq(net(op, b, a), 0.0377, np.int8(-4))]
-    check(net, outputs, f"Quantize {lowered} Dequantize " * 2, CODED_DB)
+def test_two_tensors_of_codes_broadcast(net, op, lowered):
+    shapes = [(3, 700, 13), (3, 1, 13), (13,), (3, 1, 1), (700, 1), (2, 1, 1, 1), ()]
+    outputs = []
+    for shape in shapes:
+        a, b = net.qdq(net.input(3, 700, 13), 0.0473), net.qdq(net.input(*shape), 0.031, np.int8(5))
+        outputs += [net.qdq(net(op, a, b), 0.0611), net.qdq(net(op, b, a), 0.0377, np.int8(-4))]
+    check(net, outputs, f"Quantize {lowered} Dequantize " * len(outputs), CODED_DB)
 
 
 def test_a_product_with_a_float_stays_in_float(net):

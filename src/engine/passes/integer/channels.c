@@ -123,7 +123,7 @@ static qd_value *divide_in_product(const qd_builder *b, const qd_match *match)
     const qd_shape *weights = &conv->inputs[QD_B]->constant.shape;
     channel_coding coding;
     qd_range bounds = {-INFINITY, INFINITY};
-    if (!find_channel_coding(match->nodes[0], &coding) || weights->rank < 3 ||
+    if (b->graph->arena.failed || !find_channel_coding(match->nodes[0], &coding) || weights->rank < 3 ||
         weights->dims[0] != (int64_t)coding.channels || conv->inputs[QD_B_SCALE]->rank > 1 ||
         (match->nodes[1] != conv && !qd_constant_clamp(match->nodes[1], &bounds)) || !clamp_in_steps(&coding, &bounds))
         return NULL;
