@@ -59,6 +59,17 @@ json_t *qd_json_appended(json_t *array, json_t *item)
     return NULL;
 }
 
+json_t *qd_json_with_member(json_t *object, const char *key, json_t *value)
+{
+    json_t *safe_key = qd_json_text(key);
+    int failed = json_object_set_new(object, json_string_value(safe_key), value);
+    json_decref(safe_key);
+    if (!failed)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
 qd_status qd_json_parse_object(const char *text, size_t bytes, const char *what, qd_status status, json_t **object,
                                qd_error *err)
 {

@@ -24,6 +24,7 @@ struct qd_batches {
     size_t input_count;
     binding *bindings;
     qd_tensor *tensors; /* They get their elements on the first read, since a check of the fit makes none. */
+    qd_tensor labels;
     size_t samples;
     size_t batch_size;
     bool batch_is_fixed;
@@ -214,6 +215,7 @@ void qd_batches_destroy(qd_batches *batches)
         return;
     for (size_t i = 0; i < batches->input_count; i++)
         qd_tensor_deinit(&batches->tensors[i]);
+    qd_tensor_deinit(&batches->labels);
     qd_free(batches->tensors);
     qd_free(batches->bindings);
     qd_source_destroy(batches->source);
@@ -247,14 +249,27 @@ static qd_status read_input(qd_source *source, const binding *bound, const qd_fe
     return qd_source_read(source, bound->array, first, count, bound->dtype, tensor->data, err);
 }
 
+static qd_status read_labels(qd_batches *batches, qd_feed *feed, qd_error *err)
+{
+    const qd_array *array = qd_source_find(batches->source, "labels");
+    if (!array)
+        return QD_OK;
+    bool is_sliced = array->shape.rank > 0 && (size_t)array->shape.dims[0] == batches->samples;
+    binding bound = {array, array->dtype, is_sliced ? SOME_SAMPLES : WHOLE_ARRAY};
+    QD_TRY_IN(read_input(batches->source, &bound, feed, &batches->labels, err), err, "array 'labels'");
+    feed->labels = &batches->labels;
+    return QD_OK;
+}
+
 qd_status qd_batches_read(qd_batches *batches, size_t index, qd_feed *feed, qd_error *err)
 {
     size_t first = index * batches->batch_size;
-    *feed = (qd_feed){batches->tensors, first, QD_MIN(batches->batch_size, batches->samples - first), NULL};
+    *feed = (qd_feed){.inputs = batches->tensors, .first_sample = first};
+    feed->samples = QD_MIN(batches->batch_size, batches->samples - first);
     for (size_t i = 0; i < batches->input_count; i++) {
         const binding *bound = &batches->bindings[i];
         QD_TRY_IN(read_input(batches->source, bound, feed, &batches->tensors[i], err), err, "array '%s'",
                   bound->array->name);
     }
-    return QD_OK;
+    return read_labels(batches, feed, err);
 }

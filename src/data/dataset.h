@@ -32,6 +32,7 @@ typedef struct qd_feed {
     size_t first_sample;     /* In an archive, the feed's own index. */
     size_t samples;          /* In an archive, the first axis if all inputs agree on it; else 1. */
     const char *name;        /* Of its file in an archive; else NULL. */
+    const qd_tensor *labels; /* Its part of the array 'labels', as that is typed; NULL if there is none. */
 } qd_feed;
 
 /* Reads a feed, which holds until the next read. Any order works, but a compressed file is quick only forwards. */

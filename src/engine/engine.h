@@ -58,4 +58,10 @@ typedef void qd_step_observer(void *context, const qd_step_event *event);
 /* Sets the observer of later runs; NULL for none. */
 void qd_session_observe(qd_session *session, qd_step_observer *observer, void *context);
 
+typedef qd_status qd_outputs_visitor(void *context, const qd_tensor *outputs, qd_error *err);
+
+/* For an observer, at a node that is in no body; it may have changed that node's outputs. Runs the rest of the graph,
+ * unobserved and as far as the outputs need it, shows them to `visit`, and puts everything back as it was. */
+qd_status qd_session_look_ahead(qd_session *session, qd_outputs_visitor *visit, void *context, qd_error *err);
+
 #endif

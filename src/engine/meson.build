@@ -3,6 +3,7 @@ core_sources += files(
   'binding.c',
   'call.c',
   'check.c',
+  'checkpoint.c',
   'fold.c',
   'memory_plan.c',
   'program.c',

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "engine/binding.h"
 #include "engine/call.h"
+#include "engine/checkpoint.h"
 #include "ops/control/host.h"
 
 enum {
@@ -23,6 +24,7 @@ struct qd_session {
     qd_binding *bindings[MOST_BINDINGS]; /* The one used last comes first. They share the two blocks. */
     block memory;
     block scratch;
+    size_t observed_step;
     qd_step_observer *observer;
     void *observer_context;
     qd_tensor outputs[];
@@ -178,12 +180,21 @@ static qd_status run_steps(qd_session *session, qd_binding *binding, qd_error *e
         QD_TRY(run_step(session, binding, step, err));
         if (session->observer && !(step->call.op->flags & QD_OP_RUNS_BODIES)) {
             qd_step_event event = {step->call.node, step->call.inputs, step->call.outputs, qd_clock_ms() - started_ms};
+            session->observed_step = i;
             session->observer(session->observer_context, &event);
         }
         if (step->is_late)
             release_late_inputs(binding, i);
     }
     return QD_OK;
+}
+
+static const qd_tensor *gather_outputs(qd_session *session)
+{
+    const qd_graph *graph = session->program->graph;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        session->outputs[i] = qd_borrow(&session->bindings[0]->tensors[graph->outputs.items[i].value->id]);
+    return session->outputs;
 }
 
 static qd_status run(qd_session *session, const qd_tensor *inputs, const qd_tensor **outputs, qd_error *err)
@@ -199,11 +210,7 @@ static qd_status run(qd_session *session, const qd_tensor *inputs, const qd_tens
         binding->tensors[graph->inputs.items[i].value->id].data = inputs[i].data;
     QD_TRY(run_steps(session, binding, err));
 
-    for (size_t i = 0; i < graph->outputs.count; i++) {
-        session->outputs[i] = binding->tensors[graph->outputs.items[i].value->id];
-        session->outputs[i].buffer = NULL;
-    }
-    *outputs = session->outputs;
+    *outputs = gather_outputs(session);
     return QD_OK;
 }
 
@@ -226,4 +233,31 @@ qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_
     for (size_t i = 0; i < graph->inputs.count; i++)
         QD_TRY(check_input(&graph->inputs.items[i], &inputs[i], err));
     return run(session, inputs, outputs, err);
+}
+
+static qd_status run_rest(qd_session *session, const qd_checkpoint *checkpoint, qd_error *err)
+{
+    qd_binding *binding = session->bindings[0];
+    for (size_t i = checkpoint->step + 1; i < binding->step_count; i++) {
+        if (!checkpoint->leads_to_outputs[i])
+            continue;
+        QD_TRY(run_step(session, binding, &binding->steps[i], err));
+        if (binding->steps[i].is_late)
+            release_late_inputs(binding, i);
+    }
+    return QD_OK;
+}
+
+qd_status qd_session_look_ahead(qd_session *session, qd_outputs_visitor *visit, void *context, qd_error *err)
+{
+    qd_checkpoint checkpoint;
+    QD_TRY(qd_checkpoint_take(&checkpoint, session->bindings[0], session->observed_step, err));
+    qd_step_observer *observer = session->observer;
+    session->observer = NULL;
+    qd_status status = run_rest(session, &checkpoint, err);
+    if (status == QD_OK)
+        status = visit(context, gather_outputs(session), err);
+    session->observer = observer;
+    qd_checkpoint_restore(&checkpoint);
+    return status;
 }

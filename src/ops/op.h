@@ -42,6 +42,8 @@ typedef enum qd_op_flags {
     /* It has bodies (control/host.h), so `run` gives the outputs their types, shapes and elements. `infer` serves only
      * to annotate: it may meet untyped inputs, and leaves untyped the outputs that it cannot foresee. */
     QD_OP_RUNS_BODIES = 1 << 6,
+    /* Its output depends on input 0 alone. The others are there for an observer to see. */
+    QD_OP_SHOWS_INPUTS = 1 << 7,
 } qd_op_flags;
 
 /* How many inputs or outputs a node may have. The first `least` may not be omitted. */

@@ -30,9 +30,19 @@ static qd_status fill_histograms(qd_workshop *shop, const qd_graph *model, const
         if (site->is_image)
             qd_tap_image(qd_graph_scope(tapped, site->scope), tap++, qd_site_value(site, tapped));
         else
-            qd_tap(qd_graph_scope(tapped, site->scope), tap++, qd_site_value(site, tapped), NULL);
+            qd_tap(qd_graph_scope(tapped, site->scope), tap++, qd_site_value(site, tapped));
     }
     return qd_watch(shop, tapped, samples, count_values, histograms, err);
+}
+
+/* Under another plan a site may own the range that it shares now. */
+static void inherit_ranges(qd_placement *placement)
+{
+    for (qd_site *site = placement->sites; site < placement->sites + placement->count; site++) {
+        site->calibration = site->owner->calibration;
+        site->coding = site->owner->coding;
+        site->extremes = site->owner->extremes;
+    }
 }
 
 static qd_status find_ranges(qd_workshop *shop, const qd_graph *model, const qd_samples *samples,
@@ -54,9 +64,11 @@ static qd_status find_ranges(qd_workshop *shop, const qd_graph *model, const qd_
         if (!needs_range(site))
             continue;
         site->calibration = histograms[tap].additions > 0 ? QD_CALIBRATED : QD_NEVER_SEEN;
+        site->extremes = histograms[tap].range;
         site->coding = qd_histogram_coding(&histograms[tap++], calibrator);
     }
     qd_free(histograms);
+    inherit_ranges(placement);
     return status;
 }
 
@@ -86,6 +98,8 @@ static const char *demote_in(demotion *work, const qd_graph *graph)
         if (layer->scope != graph->scope || !is_unreached(layer, work->model, work->placement))
             continue;
         layer->precision = layer->kind == QD_LAYER_ATTENTION ? QD_PRECISION_KEEP : QD_PRECISION_W8;
+        layer->is_searched = false;
+        layer->replayed = QD_PRECISION_AUTO;
         layer->reason = "no calibration sample reached it";
         first = first ? first : layer->name;
         work->count++;

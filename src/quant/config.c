@@ -1,142 +1,57 @@
 #include "quant/config.h"
 
-#include <stdio.h>
-#include <string.h>
+#include <math.h>
 
 #include "base/name.h"
 #include "base/numbers.h"
-#include "base/spelling.h"
+#include "quant/settings.h"
 
-/* Lists of words end in NULL. Where there is an enum, they are in its order. */
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-typedef struct choice {
-    const char *key;
-    const char *const *built; /* The first is the default. */
-    const char *const *planned;
-} choice;
-
-static const choice precision = {
+static const qd_choice precision = {
     "precision",
-    WORDS("auto", "int8", "int8-dynamic", "w8", "keep"),
-    WORDS("w8a16", "w4", "fp8", "fp16", "bf16", "msfp11", "msfp12", "msfp13", "msfp14", "msfp15", "msfp16", "mx4",
-          "mx6", "mx9", "mxint8", "mxfp8", "mxfp6", "mxfp4", "nvfp4", "bfp"),
+    QD_WORDS("auto", "int8", "int8-dynamic", "w8", "keep"),
+    QD_WORDS("w8a16", "w4", "fp8", "fp16", "bf16", "msfp11", "msfp12", "msfp13", "msfp14", "msfp15", "msfp16", "mx4",
+             "mx6", "mx9", "mxint8", "mxfp8", "mxfp6", "mxfp4", "nvfp4", "bfp"),
 };
-static const choice format = {"format", WORDS("qdq", "qoperator"), WORDS("bfp-ops")};
-static const choice calibrator = {"calibrator", WORDS("auto", "minmax", "percentile", "mse"), WORDS("entropy")};
-static const choice external_data = {"external_data", WORDS("auto", "always", "never"), NULL};
+static const qd_choice optimize = {"optimize", QD_WORDS("latency", "size"), NULL};
+static const qd_choice technique = {
+    "skip", QD_WORDS("smoothing", "shifting", "equalising", "compensation", "bias-correction"), NULL};
+static const qd_choice format = {"format", QD_WORDS("qdq", "qoperator"), QD_WORDS("bfp-ops")};
+static const qd_choice calibrator = {"calibrator", QD_WORDS("auto", "minmax", "percentile", "entropy", "mse"), NULL};
+static const qd_choice external_data = {"external_data", QD_WORDS("auto", "always", "never"), NULL};
 
 /* Keys whose values make no difference yet. */
-static const choice other_choices[] = {
-    {"target", WORDS("cpu", "quantd"), WORDS("tensorrt")},
-    {"rest", WORDS("keep"), WORDS("fp32", "fp16", "bf16")},
-    {"device", WORDS("auto", "cpu"), WORDS("cuda")},
+static const qd_choice other_choices[] = {
+    {"target", QD_WORDS("cpu", "quantd"), QD_WORDS("tensorrt")},
+    {"rest", QD_WORDS("keep"), QD_WORDS("fp32", "fp16", "bf16")},
+    {"device", QD_WORDS("auto", "cpu"), QD_WORDS("cuda")},
 };
 
-static const char *const *const built_keys = WORDS("precision", "calibrator", "format", "target", "rest", "device",
-                                                   "layers", "batch_size", "external_data", "name", "tags");
-static const char *const *const planned_keys = WORDS("activations", "budget", "optimize", "group_size", "bfp", "plan",
-                                                     "preprocess", "time_limit_s", "output_uri", "callback_url");
-
-static int index_in(const char *const *words, const char *word)
-{
-    for (int i = 0; words && words[i]; i++)
-        if (strcmp(words[i], word) == 0)
-            return i;
-    return -1;
-}
-
-typedef struct listing {
-    char text[256];
-} listing;
-
-static listing list_words(const char *const *words)
-{
-    listing out = {""};
-    for (size_t i = 0; words[i]; i++)
-        snprintf(out.text + strlen(out.text), sizeof out.text - strlen(out.text), "%s%s", i ? ", " : "", words[i]);
-    return out;
-}
-
-/* A string with a NUL in it would be taken for its first part. */
-static const char *text_of(const json_t *json)
-{
-    const char *text = json_string_value(json);
-    return text && strlen(text) == json_string_length(json) ? text : NULL;
-}
-
-static qd_status check_keys(json_t *object, const char *const *built, const char *const *planned, qd_error *err)
-{
-    const char *key;
-    json_t *value;
-    json_object_foreach(object, key, value) {
-        if (index_in(planned, key) >= 0)
-            return qd_fail(err, QD_UNSUPPORTED, "the key '%s' is not supported by this version of quantd", key);
-        if (index_in(built, key) >= 0)
-            continue;
-        qd_suggestions near = {.word = key};
-        for (size_t i = 0; built[i]; i++)
-            qd_suggestions_offer(&near, built[i]);
-        return qd_fail(err, QD_INVALID_CONFIG, "unknown key '%s'; the nearest is '%s', of: %s", key, near.nearest[0],
-                       list_words(built).text);
-    }
-    return QD_OK;
-}
-
-static qd_status read_choice(json_t *object, const choice *options, int *index, qd_error *err)
-{
-    const char *key = options->key;
-    if (!json_object_get(object, key) && json_object_set_new(object, key, json_string(options->built[0])) != 0)
-        return qd_fail_memory(err);
-    const char *word = text_of(json_object_get(object, key));
-    if (!word)
-        return qd_fail(err, QD_INVALID_CONFIG, "'%s' must be a string: %s", key, list_words(options->built).text);
-    *index = index_in(options->built, word);
-    if (*index >= 0)
-        return QD_OK;
-    if (index_in(options->planned, word) >= 0)
-        return qd_fail(err, QD_UNSUPPORTED, "%s '%s' is not supported by this version of quantd; use one of: %s", key,
-                       word, list_words(options->built).text);
-    return qd_fail(err, QD_INVALID_CONFIG, "unknown %s '%s'; use one of: %s", key, word,
-                   list_words(options->built).text);
-}
-
-static qd_status read_text(const json_t *object, const char *key, const char **text, qd_error *err)
-{
-    const json_t *value = json_object_get(object, key);
-    *text = text_of(value);
-    return value && !*text ? qd_fail(err, QD_INVALID_CONFIG, "'%s' must be a string", key) : QD_OK;
-}
+static const char *const *const built_keys =
+    QD_WORDS("precision", "budget", "optimize", "time_limit_s", "plan", "skip", "calibrator", "format", "target",
+             "rest", "device", "layers", "batch_size", "external_data", "name", "tags");
+static const char *const *const planned_keys =
+    QD_WORDS("activations", "group_size", "bfp", "preprocess", "output_uri", "callback_url");
 
 static qd_status read_rule(json_t *json, qd_layer_rule *rule, qd_error *err)
 {
     if (!json_is_object(json))
         return qd_fail(err, QD_INVALID_CONFIG,
                        "a rule must be an object, like {\"match\": \"fc*\", \"precision\": \"keep\"}");
-    QD_TRY(check_keys(json, WORDS("match", "op", "precision"), NULL, err));
-    QD_TRY(read_text(json, "match", &rule->match, err));
-    QD_TRY(read_text(json, "op", &rule->op, err));
+    QD_TRY(qd_settings_check_keys(json, QD_WORDS("match", "op", "precision"), NULL, err));
+    QD_TRY(qd_settings_read_text(json, "match", &rule->match, err));
+    QD_TRY(qd_settings_read_text(json, "op", &rule->op, err));
     if (!json_object_get(json, "precision") || (!rule->match && !rule->op))
         return qd_fail(err, QD_INVALID_CONFIG, "a rule needs 'precision', and 'match' or 'op' or both");
     int index;
-    QD_TRY(read_choice(json, &precision, &index, err));
+    QD_TRY(qd_settings_read_choice(json, &precision, &index, err));
     rule->precision = (qd_precision)index;
     return QD_OK;
-}
-
-/* An absent list is filled in as an empty one. */
-static qd_status read_list(json_t *object, const char *key, json_t **list, qd_error *err)
-{
-    if (!json_object_get(object, key) && json_object_set_new(object, key, json_array()) != 0)
-        return qd_fail_memory(err);
-    *list = json_object_get(object, key);
-    return json_is_array(*list) ? QD_OK : qd_fail(err, QD_INVALID_CONFIG, "'%s' must be a list", key);
 }
 
 static qd_status read_rules(qd_config *config, qd_error *err)
 {
     json_t *list;
-    QD_TRY(read_list(config->filled, "layers", &list, err));
+    QD_TRY(qd_settings_read_list(config->filled, "layers", &list, err));
     for (size_t i = 0; i < json_array_size(list); i++) {
         qd_layer_rule rule;
         QD_TRY_IN(read_rule(json_array_get(list, i), &rule, err), err, "layers[%zu]", i);
@@ -150,13 +65,13 @@ static qd_status read_rules(qd_config *config, qd_error *err)
 static qd_status check_labels(json_t *object, qd_error *err)
 {
     const char *name;
-    QD_TRY(read_text(object, "name", &name, err));
+    QD_TRY(qd_settings_read_text(object, "name", &name, err));
     if (name)
         QD_TRY(qd_name_check(name, QD_INVALID_CONFIG, err));
     json_t *tags;
-    QD_TRY(read_list(object, "tags", &tags, err));
+    QD_TRY(qd_settings_read_list(object, "tags", &tags, err));
     for (size_t i = 0; i < json_array_size(tags); i++)
-        if (!text_of(json_array_get(tags, i)))
+        if (!qd_setting_text(json_array_get(tags, i)))
             return qd_fail(err, QD_INVALID_CONFIG, "'tags' must be a list of strings");
     return QD_OK;
 }
@@ -170,21 +85,100 @@ static qd_status read_batch_size(qd_config *config, qd_error *err)
     return QD_OK;
 }
 
+static qd_status read_skipped(qd_config *config, qd_error *err)
+{
+    json_t *list;
+    QD_TRY(qd_settings_read_list(config->filled, "skip", &list, err));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        int index;
+        QD_TRY(qd_settings_match_word(json_array_get(list, i), &technique, &index, err));
+        config->skips[index] = true;
+    }
+    return QD_OK;
+}
+
+static qd_status read_time_limit(qd_config *config, qd_error *err)
+{
+    const json_t *value = json_object_get(config->filled, "time_limit_s");
+    config->time_limit_s = value ? json_number_value(value) : INFINITY;
+    if (config->time_limit_s <= 0)
+        return qd_fail(err, QD_INVALID_CONFIG, "'time_limit_s' must be a number of seconds, above 0");
+    return QD_OK;
+}
+
+static qd_status read_precision(json_t *object, const char *key, qd_precision *found, qd_error *err)
+{
+    qd_choice options = {key, precision.built, precision.planned};
+    int index = QD_PRECISION_AUTO;
+    if (json_object_get(object, key))
+        QD_TRY(qd_settings_read_choice(object, &options, &index, err));
+    *found = (qd_precision)index;
+    return QD_OK;
+}
+
+/* `smoothing` records what the earlier job found, and is found again from the new data. */
+static qd_status read_plan_entry(json_t *json, qd_plan_entry *entry, qd_error *err)
+{
+    QD_TRY(qd_settings_check_keys(json, QD_WORDS("name", "precision", "fitted_as", "smoothing"), NULL, err));
+    QD_TRY(qd_settings_read_text(json, "name", &entry->name, err));
+    QD_TRY(read_precision(json, "precision", &entry->precision, err));
+    QD_TRY(read_precision(json, "fitted_as", &entry->fitted_as, err));
+    if (!entry->name || entry->precision == QD_PRECISION_AUTO)
+        return qd_fail(err, QD_INVALID_CONFIG, "an entry needs a 'name', and a 'precision' other than auto");
+    if (entry->fitted_as != QD_PRECISION_AUTO && entry->fitted_as != QD_PRECISION_INT8)
+        return qd_fail(err, QD_INVALID_CONFIG, "'fitted_as' can only be int8");
+    return QD_OK;
+}
+
+static qd_status read_plan(qd_config *config, json_t *plan, qd_error *err)
+{
+    config->has_plan = plan != NULL;
+    if (!plan)
+        return QD_OK;
+    const json_t *version = json_object_get(plan, "version");
+    json_t *layers = json_object_get(plan, "layers");
+    if (!json_is_integer(version) || !json_is_array(layers))
+        return qd_fail(err, QD_INVALID_CONFIG, "it must be the 'plan' of a report, with a 'version' and 'layers'");
+    if (json_integer_value(version) != QD_PLAN_VERSION)
+        return qd_fail(err, QD_UNSUPPORTED, "its version is %" JSON_INTEGER_FORMAT ", and this quantd reads version %d",
+                       json_integer_value(version), QD_PLAN_VERSION);
+    QD_TRY(qd_settings_check_keys(plan, QD_WORDS("version", "layers"), NULL, err));
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        qd_plan_entry entry;
+        QD_TRY_IN(read_plan_entry(json_array_get(layers, i), &entry, err), err, "layers[%zu]", i);
+        if (!qd_list_push(&config->plan, entry))
+            return qd_fail_memory(err);
+    }
+    return QD_OK;
+}
+
+static qd_status read_search(qd_config *config, qd_error *err)
+{
+    int index;
+    QD_TRY(qd_settings_read_choice(config->filled, &optimize, &index, err));
+    config->optimize = (qd_optimize)index;
+    QD_TRY_IN(qd_budget_read(&config->budget, json_object_get(config->filled, "budget"), err), err, "budget");
+    QD_TRY_IN(read_plan(config, json_object_get(config->filled, "plan"), err), err, "plan");
+    return read_time_limit(config, err);
+}
+
 static qd_status read_all(qd_config *config, qd_error *err)
 {
     int index;
-    QD_TRY(check_keys(config->filled, built_keys, planned_keys, err));
-    QD_TRY(read_choice(config->filled, &precision, &index, err));
+    QD_TRY(qd_settings_check_keys(config->filled, built_keys, planned_keys, err));
+    QD_TRY(qd_settings_read_choice(config->filled, &precision, &index, err));
     config->precision = (qd_precision)index;
-    QD_TRY(read_choice(config->filled, &calibrator, &index, err));
+    QD_TRY(qd_settings_read_choice(config->filled, &calibrator, &index, err));
     config->calibrator = (qd_calibrator)index;
-    QD_TRY(read_choice(config->filled, &external_data, &index, err));
+    QD_TRY(qd_settings_read_choice(config->filled, &external_data, &index, err));
     config->external_data = (qd_external_data)index;
-    QD_TRY(read_choice(config->filled, &format, &index, err));
+    QD_TRY(qd_settings_read_choice(config->filled, &format, &index, err));
     config->format = (qd_result_format)index;
     for (size_t i = 0; i < QD_COUNT(other_choices); i++)
-        QD_TRY(read_choice(config->filled, &other_choices[i], &index, err));
+        QD_TRY(qd_settings_read_choice(config->filled, &other_choices[i], &index, err));
     QD_TRY(read_rules(config, err));
+    QD_TRY(read_search(config, err));
+    QD_TRY(read_skipped(config, err));
     QD_TRY(read_batch_size(config, err));
     return check_labels(config->filled, err);
 }
@@ -205,6 +199,7 @@ void qd_config_deinit(qd_config *config)
 {
     json_decref(config->filled);
     qd_free(config->rules.items);
+    qd_free(config->plan.items);
     *config = (qd_config){0};
 }
 

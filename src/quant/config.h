@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "onnx/onnx.h"
+#include "quant/budget.h"
 
 typedef enum qd_precision {
     QD_PRECISION_AUTO,
@@ -20,6 +21,7 @@ typedef enum qd_calibrator {
     QD_CALIBRATOR_AUTO,
     QD_CALIBRATOR_MINMAX,
     QD_CALIBRATOR_PERCENTILE,
+    QD_CALIBRATOR_ENTROPY,
     QD_CALIBRATOR_MSE,
 } qd_calibrator;
 
@@ -28,6 +30,21 @@ typedef enum qd_result_format {
     QD_FORMAT_QOPERATOR,
 } qd_result_format;
 
+typedef enum qd_optimize {
+    QD_OPTIMIZE_LATENCY,
+    QD_OPTIMIZE_SIZE,
+} qd_optimize;
+
+/* What `skip` can turn off. */
+typedef enum qd_technique {
+    QD_SMOOTHING,
+    QD_SHIFTING,
+    QD_EQUALISING,
+    QD_COMPENSATION,
+    QD_BIAS_CORRECTION,
+    QD_TECHNIQUE_COUNT
+} qd_technique;
+
 /* One entry of `layers`. A NULL `match` or `op` fits any node. */
 typedef struct qd_layer_rule {
     const char *match;
@@ -35,14 +52,32 @@ typedef struct qd_layer_rule {
     qd_precision precision;
 } qd_layer_rule;
 
+enum {
+    QD_PLAN_VERSION = 1
+};
+
+/* One layer of an earlier job's plan. */
+typedef struct qd_plan_entry {
+    const char *name;
+    qd_precision precision;
+    qd_precision fitted_as; /* What it was analysed as before a search raised it; else auto. */
+} qd_plan_entry;
+
 typedef struct qd_config {
-    json_t *filled; /* The whole config, defaults included. It owns the rules' strings. */
+    json_t *filled; /* The whole config, defaults included. It owns the strings below. */
     qd_precision precision;
     qd_calibrator calibrator;
+    bool skips[QD_TECHNIQUE_COUNT];
     qd_external_data external_data;
     qd_result_format format;
     size_t batch_size; /* 0 for the dataset's default. */
     QD_LIST(qd_layer_rule) rules;
+
+    qd_budget budget;
+    qd_optimize optimize;
+    double time_limit_s; /* May be infinite. */
+    bool has_plan;
+    QD_LIST(qd_plan_entry) plan;
 } qd_config;
 
 /* `json` may be NULL. Deinit the config even on failure. */

@@ -29,21 +29,25 @@ static qd_builder builder_after(const emitter *emit, const qd_site *site)
     return qd_builder_after(qd_graph_scope(emit->model, site->scope), qd_site_value(site, emit->model));
 }
 
+/* `value` after QuantizeLinear and DequantizeLinear with the site's range. */
+static qd_value *round_trip(const emitter *emit, const qd_builder *b, const qd_site *site, qd_value *value)
+{
+    made *owner = made_of(emit, site->owner);
+    if (!owner->scale) {
+        uint8_t zero_point = (uint8_t)site->owner->coding.zero_point;
+        owner->scale = qd_build_constant(b, "scale", QD_F32, QD_SCALAR_SHAPE, &site->owner->coding.scale);
+        owner->zero_point = qd_build_constant(b, "zero_point", QD_U8, QD_SCALAR_SHAPE, &zero_point);
+    }
+    qd_value *codes = QD_BUILD(b, "QuantizeLinear", value, owner->scale, owner->zero_point);
+    return QD_BUILD(b, "DequantizeLinear", codes, owner->scale, owner->zero_point);
+}
+
 static qd_value *restored_activation(const emitter *emit, const qd_site *site)
 {
     made *own = made_of(emit, site);
-    made *owner = made_of(emit, site->owner);
     qd_builder b = builder_after(emit, site);
-    if (!owner->scale) {
-        uint8_t zero_point = (uint8_t)site->owner->coding.zero_point;
-        owner->scale = qd_build_constant(&b, "scale", QD_F32, QD_SCALAR_SHAPE, &site->owner->coding.scale);
-        owner->zero_point = qd_build_constant(&b, "zero_point", QD_U8, QD_SCALAR_SHAPE, &zero_point);
-    }
-    if (!own->restored) {
-        qd_value *codes =
-            QD_BUILD(&b, "QuantizeLinear", qd_site_value(site, emit->model), owner->scale, owner->zero_point);
-        own->restored = QD_BUILD(&b, "DequantizeLinear", codes, owner->scale, owner->zero_point);
-    }
+    if (!own->restored)
+        own->restored = round_trip(emit, &b, site, qd_site_value(site, emit->model));
     return own->restored;
 }
 
@@ -118,6 +122,15 @@ qd_status qd_emit(qd_graph *model, const qd_plan *plan, const qd_placement *plac
     return status;
 }
 
+/* The rounding of a convolution's output is the convolution's doing, unless another layer would round it anyway. */
+static qd_value *rounded_like(const emitter *emit, const qd_site *site, qd_value *value)
+{
+    if (site->storage != QD_STORED_AS_CODES || site->is_layer_input)
+        return value;
+    qd_builder b = qd_builder_after(qd_graph_scope(emit->model, site->scope), value);
+    return round_trip(emit, &b, site, value);
+}
+
 static qd_status emit_twin(const emitter *emit, const qd_layer *layer, qd_value **output, qd_error *err)
 {
     const qd_value *original = qd_layer_output(layer, emit->model);
@@ -131,7 +144,10 @@ static qd_status emit_twin(const emitter *emit, const qd_layer *layer, qd_value 
         qd_node_set_output(twin, slot, node->outputs[slot] ? qd_build_value(&b, "twin") : NULL);
     QD_TRY(qd_graph_status(node->graph, err));
     *output = qd_node_first_output(twin);
-    return emit_layer(emit, layer, twin, err);
+    QD_TRY(emit_layer(emit, layer, twin, err));
+    if (layer->precision == QD_PRECISION_INT8)
+        *output = rounded_like(emit, qd_site_of(emit->placement, node->graph, original), *output);
+    return qd_graph_status(node->graph, err);
 }
 
 qd_status qd_emit_twins(qd_graph *model, const qd_plan *plan, const qd_placement *placement, qd_value **twins,

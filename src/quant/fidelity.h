@@ -4,6 +4,7 @@
 #define QD_QUANT_FIDELITY_H
 
 #include "graph/graph.h"
+#include "quant/metrics.h"
 
 typedef struct qd_energies {
     double signal;
@@ -23,23 +24,29 @@ typedef enum qd_scores {
     QD_PROBABILITIES,
 } qd_scores;
 
-/* Zero one to start it, and set `is_from_product`. */
+/* Zero one to start it, and set `may_be_logits`. */
 typedef struct qd_fidelity {
-    bool is_from_product; /* The output comes straight from a Gemm or MatMul. */
-    qd_scores scores;     /* Settled by the first feed with a signal. */
-    qd_energies energies;
-    double cosine_sum;
-    size_t samples;
-    double kl_sum;
-    size_t agreeing_rows;
-    size_t rows;
+    bool may_be_logits; /* It comes straight from a Gemm or MatMul, or a budget says that it is class scores. */
+    qd_scores scores;   /* Settled by the first feed with a signal. */
+    qd_tally tallies[QD_METRIC_COUNT];
     size_t misshapen_feeds; /* In which the two had different shapes, and could not be compared. */
 } qd_fidelity;
 
 bool qd_comes_from_product(const qd_value *output);
 
-/* Adds a feed of `samples`. `mask` is its attention mask, or NULL. */
-qd_status qd_fidelity_add(qd_fidelity *fidelity, const qd_tensor *want, const qd_tensor *got, size_t samples,
-                          const qd_tensor *mask, qd_error *err);
+/* What is known of a feed besides its outputs. Each tensor may be NULL, and is used only if its shape fits. */
+typedef struct qd_feed_facts {
+    size_t samples;
+    const qd_tensor *mask;   /* 0 at padding. */
+    const qd_tensor *tokens; /* Of a language model: each position predicts the next. */
+    const qd_tensor *labels; /* A class for each row of scores. */
+    float temperature;       /* Divides logits; 1 but for the search's own use. */
+} qd_feed_facts;
+
+qd_status qd_fidelity_add(qd_fidelity *fidelity, const qd_tensor *want, const qd_tensor *got,
+                          const qd_feed_facts *facts, qd_error *err);
+
+/* NaN if it does not apply to this output, or if the result has NaN or Inf where the source has numbers. */
+double qd_fidelity_loss(const qd_fidelity *fidelity, qd_metric metric);
 
 #endif

@@ -1,18 +1,20 @@
-/* A job flows one way: load, prepare, plan, analyse, emit, verify. */
+/* A job flows one way: load, prepare, plan, analyse, search, emit, verify. */
 #include "quant/job.h"
 
+#include <math.h>
+
+#include "base/clock.h"
 #include "base/file.h"
 #include "engine/engine.h"
 #include "onnx/onnx.h"
+#include "quant/analysis.h"
 #include "quant/calibrate.h"
 #include "quant/emit.h"
 #include "quant/layer_error.h"
 #include "quant/prepare.h"
 #include "quant/report.h"
 #include "quant/rules.h"
-#include "quant/smoothing.h"
-#include "quant/survey.h"
-#include "quant/weights.h"
+#include "quant/search/search.h"
 
 enum {
     FEWEST_GOOD_FEEDS = 8
@@ -34,12 +36,16 @@ typedef struct job {
     qd_placement placement;
     char result_data_path[PATH_MAX];
     qd_onnx_draft result; /* It gets its name only once it has been verified. */
-    qd_verdict verdict;
+    qd_judge judge;
+    qd_latencies latencies;
+    json_t *search_account;
+    double started_ms;
 } job;
 
 static void deinit(job *self)
 {
-    qd_free(self->verdict.outputs);
+    json_decref(self->search_account);
+    qd_judge_deinit(&self->judge);
     qd_onnx_draft_deinit(&self->result);
     qd_placement_deinit(&self->placement);
     qd_plan_deinit(&self->plan);
@@ -59,6 +65,10 @@ static qd_status open_dataset(job *self, const qd_job_file *file, const char *ro
     QD_TRY_IN(qd_dataset_open(file->path, self->graph, self->config.batch_size, dataset, err), err, "%s", role);
     QD_TRY_IN(qd_dataset_read(*dataset, 0, &first, err), err, "%s", role);
     QD_TRY_IN(qd_engine_check_inputs(self->graph, first.inputs, err), err, "%s", role);
+    bool judges =
+        file == &self->spec->validation || !self->spec->validation.path || self->config.precision == QD_PRECISION_AUTO;
+    if (judges && !isnan(self->config.budget.limits[QD_METRIC_ACCURACY]) && !first.labels)
+        return qd_fail(err, QD_DATA_REQUIRED, "%s: 'max_accuracy_drop' needs an array 'labels' in the data", role);
     return QD_OK;
 }
 
@@ -81,7 +91,8 @@ static qd_status load(job *self, qd_error *err)
     QD_TRY(qd_name_nodes(self->graph, err));
     QD_TRY(qd_engine_check(self->graph, err));
     QD_TRY(qd_rules_check(&self->config, self->graph, err));
-    QD_TRY(qd_plan_check_data(&self->config, spec->calibration.path != NULL, err));
+    QD_TRY(qd_budget_check(&self->config.budget, self->graph, err));
+    QD_TRY(qd_plan_check_data(&self->config, spec->calibration.path != NULL, spec->validation.path != NULL, err));
     QD_TRY(open_dataset(self, &spec->calibration, "calibration", &self->calibration, err));
     return open_dataset(self, &spec->validation, "validation", &self->validation, err);
 }
@@ -112,7 +123,7 @@ static void divide_samples(job *self)
     warn_of_leftovers(self, &self->judging);
 
     bool calibrates = qd_plan_uses(&self->plan, QD_PRECISION_INT8);
-    bool learns = calibrates || qd_needs_survey(&self->plan, self->graph);
+    bool learns = qd_plan_is_searched(&self->plan) || qd_analysis_uses_data(&self->plan, self->graph);
     self->is_held_out = self->validation || !learns || calibration.count > 1;
     if (!self->validation)
         self->judging = learns && calibration.count > 1 ? qd_samples_hold_out(&calibration) : calibration;
@@ -123,24 +134,33 @@ static void divide_samples(job *self)
                 calibration.count);
 }
 
-static qd_status analyse(job *self, qd_error *err)
+static qd_status settle_plan(job *self, qd_error *err)
 {
-    qd_begin_stage(&self->shop, "analyse", 0.15);
-    if (self->shaping.count > 0 && qd_needs_survey(&self->plan, self->graph))
-        QD_TRY(qd_survey_inputs(&self->shop, self->graph, &self->shaping, &self->plan, err));
-    QD_TRY(qd_smooth(self->shop.threads, self->graph, &self->plan, err));
-
-    qd_begin_stage(&self->shop, "analyse", 0.75);
-    QD_TRY(qd_placement_init(&self->placement, self->graph, err));
-    QD_TRY(qd_calibrate(&self->shop, self->graph, &self->shaping, &self->config, &self->plan, &self->placement, err));
-    return qd_round_layers(self->shop.threads, self->graph, &self->placement, &self->plan, err);
+    if (!qd_plan_is_searched(&self->plan)) {
+        qd_plan_replay(&self->plan);
+        return qd_calibrate(&self->shop, self->graph, &self->shaping, &self->config, &self->plan, &self->placement,
+                            err);
+    }
+    qd_begin_stage(&self->shop, "search", 0.85);
+    qd_search search = {
+        .shop = &self->shop,
+        .config = &self->config,
+        .model = self->graph,
+        .plan = &self->plan,
+        .placement = &self->placement,
+        .judge = &self->judge,
+        .samples = self->shaping,
+        .judging_feeds = self->judging.count,
+        .deadline_ms = self->started_ms + 1000 * self->config.time_limit_s,
+    };
+    return qd_search_plan(&search, &self->search_account, err);
 }
 
 static qd_status emit(job *self, qd_error *err)
 {
-    qd_begin_stage(&self->shop, "emit", 0.8);
+    qd_begin_stage(&self->shop, "emit", 0.88);
     if (self->judging.count > 0)
-        QD_TRY(qd_measure_layers(&self->shop, self->graph, &self->judging, &self->placement, &self->plan, err));
+        QD_TRY(qd_note_layer_errors(&self->shop, self->graph, &self->judging, &self->placement, &self->plan, err));
     QD_TRY(qd_emit(self->graph, &self->plan, &self->placement, &self->config, err));
     const qd_onnx_target target = {self->spec->output_path, self->config.external_data, self->spec->data_is_beside};
     return qd_onnx_draft_write(&self->result, self->graph, &target, err);
@@ -152,15 +172,18 @@ static qd_status run(job *self, json_t **report, qd_error *err)
     qd_begin_stage(shop, "load", 0.02);
     QD_TRY(load(self, err));
     qd_begin_stage(shop, "prepare", 0.04);
+    QD_TRY(qd_judge_init(&self->judge, self->graph, &self->config.budget, err));
     QD_TRY(qd_prepare(self->graph, err));
     qd_begin_stage(shop, "plan", 0.05);
     QD_TRY(qd_plan_init(&self->plan, shop, self->graph, &self->config, self->calibration != NULL, err));
     divide_samples(self);
-    QD_TRY(analyse(self, err));
+    qd_begin_stage(shop, "analyse", qd_plan_is_searched(&self->plan) ? 0.35 : 0.8);
+    QD_TRY(qd_analyse(shop, self->graph, &self->shaping, &self->config, &self->plan, &self->placement, err));
+    QD_TRY(settle_plan(self, err));
     QD_TRY(emit(self, err));
     qd_begin_stage(shop, "verify", 1);
     const qd_onnx_source result = qd_onnx_draft_source(&self->result);
-    QD_TRY(qd_verify(shop, &self->source, &result, &self->judging, &self->verdict, err));
+    QD_TRY(qd_verify(shop, &self->source, &result, &self->judging, &self->judge, &self->latencies, err));
     QD_TRY(qd_onnx_draft_commit(&self->result, err));
 
     qd_findings findings = {
@@ -168,7 +191,10 @@ static qd_status run(job *self, json_t **report, qd_error *err)
         .config = &self->config,
         .graph = self->graph,
         .plan = &self->plan,
-        .verdict = &self->verdict,
+        .judge = &self->judge,
+        .latencies = self->latencies,
+        .has_budget = self->config.budget.is_given || self->search_account,
+        .search = self->search_account,
         .is_held_out = self->is_held_out,
         .source_bytes = self->source_bytes,
         .result_bytes = self->result.bytes,
@@ -178,7 +204,7 @@ static qd_status run(job *self, json_t **report, qd_error *err)
 
 qd_status qd_job_run(const qd_job_spec *spec, json_t **report, qd_error *err)
 {
-    job self = {.spec = spec};
+    job self = {.spec = spec, .started_ms = qd_clock_ms()};
     self.shop = (qd_workshop){
         .threads = spec->threads,
         .warnings = json_array(),

@@ -8,8 +8,8 @@
 #include "base/error.h"
 #include "base/threads.h"
 
-/* `stage` is a static string: "load", "prepare", "plan", "analyse", "emit" or "verify". `fraction` is of the whole
- * job, from 0 to 1, and never goes back. It is called on the job's own thread, up to once for each feed. */
+/* `stage` is a static string: "load", "prepare", "plan", "analyse", "search", "emit" or "verify". `fraction` is of the
+ * whole job, from 0 to 1, and never goes back. It is called on the job's own thread, up to once for each feed. */
 typedef void qd_progress(void *context, const char *stage, double fraction);
 
 typedef struct qd_job_file {

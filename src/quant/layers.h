@@ -38,6 +38,11 @@ typedef struct qd_weight_view {
     size_t depth_stride;
 } qd_weight_view;
 
+static inline bool qd_is_depthwise(const qd_weight_view *view)
+{
+    return view->depth == 1 && view->groups > 1;
+}
+
 enum {
     QD_MOST_WEIGHTS = 2 /* Tensors of one layer. */
 };

@@ -7,10 +7,11 @@
 #include "quant/rules.h"
 
 typedef struct outlook {
-    bool reaches_int8;     /* Some int8 layer depends on the value, so rounding it early can save time. */
+    bool reaches_int8;     /* An int8 layer is the next layer to depend on it, so rounding it early can save time. */
     bool is_exposed;       /* Its elements appear in an output of its graph, and those are never rounded to 8 bits. */
     bool has_float_reader; /* Something that is no int8 layer would see it rounded. */
     qd_layer_kind int8_maker; /* The kind of the int8 layer whose output it is, if any. */
+    bool has_float_maker;     /* It is the output of a layer that is not int8. */
     const qd_value *origin;   /* The stored value that it is an elementwise function of, if any. */
 } outlook;
 
@@ -38,6 +39,8 @@ static outlook look_through(const placer *place, const qd_node *node)
     outlook ahead = {0};
     if (qd_reads_shapes_only(node))
         return ahead;
+    if (qd_node_first_output(node) && place->outlooks[qd_node_first_output(node)->id].has_float_maker)
+        return (outlook){.has_float_reader = true};
     for (size_t slot = 0; slot < node->output_count; slot++) {
         const outlook *output = node->outputs[slot] ? &place->outlooks[node->outputs[slot]->id] : &ahead;
         ahead.reaches_int8 |= output->reaches_int8;
@@ -177,10 +180,13 @@ static void mark_layer(const placer *place, const qd_layer *layer, const qd_node
         place->sites[id].storage = QD_READ_AS_CODES;
         place->sites[id].is_image = qd_is_convolution(layer->kind);
         place->sites[id].channels = layer->kind == QD_LAYER_DENSE ? layer->input : NULL;
+        place->sites[id].is_layer_input = true;
         place->outlooks[id].reaches_int8 = true;
     }
     if (layer->precision == QD_PRECISION_INT8)
         place->outlooks[layer->output_id].int8_maker = layer->kind;
+    else
+        place->outlooks[layer->output_id].has_float_maker = true;
 }
 
 static void place_graph(const placer *place, const qd_graph *model, const qd_graph *graph, const qd_plan *plan)
@@ -203,6 +209,7 @@ qd_status qd_place(qd_placement *placement, const qd_graph *model, const qd_plan
     for (qd_site *site = placement->sites; site < placement->sites + placement->count; site++) {
         site->storage = QD_STAYS_FLOAT;
         site->owner = site;
+        site->is_layer_input = false;
     }
     for (size_t scope = 0; scope < placement->scope_starts.count; scope++) {
         size_t start = placement->scope_starts.items[scope];

@@ -2,7 +2,7 @@
 #ifndef QD_QUANT_PLACEMENT_H
 #define QD_QUANT_PLACEMENT_H
 
-#include "kernels/coding.h"
+#include "kernels/kernels.h"
 #include "quant/plan.h"
 
 typedef enum qd_storage {
@@ -25,11 +25,13 @@ typedef struct qd_site {
     qd_storage storage;
     struct qd_site *owner;       /* The site whose range it shares, since its elements come from there; else itself. */
     bool is_image;               /* It belongs to a convolution's world, where the engine keeps channels last. */
+    bool is_layer_input;         /* An int8 layer reads it. */
     const qd_channels *channels; /* With their influence, if dense layers read it; else NULL. */
 
-    /* Of an owner. These outlast a change of plan. */
+    /* An owner's are the ones that count. They outlast a change of plan. */
     qd_calibration calibration;
-    qd_coding coding;
+    qd_coding coding;  /* As uint8. */
+    qd_range extremes; /* Of the finite values seen; it holds 0. */
 } qd_site;
 
 typedef struct qd_placement {

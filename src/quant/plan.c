@@ -6,17 +6,33 @@
 #include "base/numbers.h"
 #include "quant/rules.h"
 
-qd_status qd_plan_check_data(const qd_config *config, bool has_calibration, qd_error *err)
+static bool asks_for_calibration(const qd_config *config)
 {
     bool calibrates = config->precision == QD_PRECISION_INT8;
     for (size_t i = 0; i < config->rules.count; i++)
-        calibrates = calibrates || config->rules.items[i].precision == QD_PRECISION_INT8;
-    if (!calibrates || has_calibration)
-        return QD_OK;
-    return qd_fail(
-        err, QD_DATA_REQUIRED,
-        "precision 'int8' needs calibration data: give some, or use 'int8-dynamic' or 'w8', which need none");
+        calibrates |= config->rules.items[i].precision == QD_PRECISION_INT8;
+    for (size_t i = 0; i < config->plan.count; i++)
+        calibrates |= config->plan.items[i].precision == QD_PRECISION_INT8;
+    return calibrates;
 }
+
+qd_status qd_plan_check_data(const qd_config *config, bool has_calibration, bool has_validation, qd_error *err)
+{
+    if (asks_for_calibration(config) && !has_calibration)
+        return qd_fail(
+            err, QD_DATA_REQUIRED,
+            "precision 'int8' needs calibration data: give some, or use 'int8-dynamic' or 'w8', which need none");
+    if (config->budget.is_given && !has_calibration && !has_validation)
+        return qd_fail(err, QD_DATA_REQUIRED, "a budget needs data to be measured on: give calibration data");
+    return QD_OK;
+}
+
+typedef struct planner {
+    qd_plan *plan;
+    const qd_config *config;
+    bool has_calibration;
+    bool is_quantized; /* Some node of the source is. */
+} planner;
 
 static void settle(qd_layer *layer, qd_precision precision, const char *reason)
 {
@@ -24,15 +40,37 @@ static void settle(qd_layer *layer, qd_precision precision, const char *reason)
     layer->reason = reason;
 }
 
-static void choose(qd_layer *layer, const qd_node *node, const qd_config *config, bool has_calibration)
+/* Layers in different bodies can have one name, and then go by their order. */
+static const qd_plan_entry *entry_for(const planner *work, const char *name)
 {
-    const qd_layer_rule *rule = qd_rule_for(config, node);
-    settle(layer, config->precision, "the config's precision");
+    size_t namesakes = 0;
+    for (size_t i = 0; work->config->has_plan && i < work->plan->layers.count; i++)
+        namesakes += strcmp(work->plan->layers.items[i].name, name) == 0;
+    for (size_t i = 0; i < work->config->plan.count; i++)
+        if (strcmp(work->config->plan.items[i].name, name) == 0 && namesakes-- == 0)
+            return &work->config->plan.items[i];
+    return NULL;
+}
+
+static void choose(const planner *work, qd_layer *layer, const qd_node *node)
+{
+    const qd_layer_rule *rule = qd_rule_for(work->config, node);
+    const qd_plan_entry *entry = rule && rule->precision != QD_PRECISION_AUTO ? NULL : entry_for(work, layer->name);
+    settle(layer, work->config->precision, "the config's precision");
     if (rule)
         settle(layer, rule->precision, "a rule in the config's layers");
-    if (layer->precision == QD_PRECISION_AUTO && has_calibration)
-        settle(layer, QD_PRECISION_INT8, "auto, with calibration data");
-    if (layer->precision == QD_PRECISION_AUTO)
+    if (entry)
+        settle(layer, entry->precision, "the config's plan");
+    if (entry && entry->fitted_as != QD_PRECISION_AUTO && work->has_calibration) {
+        layer->precision = entry->fitted_as;
+        layer->replayed = entry->precision;
+    }
+    if (layer->precision != QD_PRECISION_AUTO)
+        return;
+    layer->is_searched = work->has_calibration && !work->config->has_plan;
+    if (work->has_calibration)
+        settle(layer, QD_PRECISION_INT8, "auto, and the config's plan does not list it");
+    else
         settle(layer, QD_PRECISION_W8, "auto, without calibration data");
 }
 
@@ -45,25 +83,36 @@ static bool has_finite_weights(const qd_layer *layer, const qd_node *node)
     return true;
 }
 
-/* Not every kind of layer has every precision; it gets the nearest that it has. */
-static void fit_to_kind(qd_layer *layer, const qd_node *node)
+/* Why a layer of that kind cannot have that precision; NULL if it can. */
+static const char *objection(qd_layer_kind kind, qd_precision precision)
 {
-    qd_precision asked = layer->precision;
-    if (layer->kind == QD_LAYER_ATTENTION) {
-        if (asked == QD_PRECISION_W8 || asked == QD_PRECISION_INT8_DYNAMIC)
-            settle(layer, QD_PRECISION_KEEP, "an attention product has no weights, and is quantized only as int8");
-        return;
-    }
-    if (asked == QD_PRECISION_KEEP)
-        return;
-    if (!has_finite_weights(layer, node))
-        settle(layer, QD_PRECISION_KEEP, "its weights hold NaN or Inf");
-    else if (asked != QD_PRECISION_W8 && layer->kind == QD_LAYER_EMBEDDING)
-        settle(layer, QD_PRECISION_W8, "a table is stored as int8, and has no activations to quantize");
-    else if (asked != QD_PRECISION_W8 && layer->kind == QD_LAYER_OTHER)
-        settle(layer, QD_PRECISION_W8, "no integer kernel takes such weights, so they are only stored as int8");
-    else if (asked == QD_PRECISION_INT8_DYNAMIC && qd_is_convolution(layer->kind))
-        settle(layer, QD_PRECISION_W8, "a dynamically quantized convolution is slower than float in ONNX Runtime");
+    if (precision == QD_PRECISION_KEEP)
+        return NULL;
+    if (kind == QD_LAYER_ATTENTION)
+        return precision == QD_PRECISION_INT8 ? NULL
+                                              : "an attention product has no weights, and is quantized only as int8";
+    if (precision == QD_PRECISION_W8)
+        return NULL;
+    if (kind == QD_LAYER_EMBEDDING)
+        return "a table is stored as int8, and has no activations to quantize";
+    if (kind == QD_LAYER_OTHER)
+        return "no integer kernel takes such weights, so they are only stored as int8";
+    if (precision == QD_PRECISION_INT8_DYNAMIC && qd_is_convolution(kind))
+        return "a dynamically quantized convolution is slower than float in ONNX Runtime";
+    return NULL;
+}
+
+bool qd_layer_can_be(const qd_layer *layer, qd_precision precision)
+{
+    return !objection(layer->kind, precision);
+}
+
+/* Not every kind of layer has every precision; it gets the nearest that it has. */
+static void fit_to_kind(qd_layer *layer)
+{
+    const char *reason = objection(layer->kind, layer->precision);
+    if (reason)
+        settle(layer, layer->kind == QD_LAYER_ATTENTION ? QD_PRECISION_KEEP : QD_PRECISION_W8, reason);
 }
 
 static void warn_of_idle_rules(qd_workshop *shop, const qd_plan *plan, const qd_graph *graph, const qd_config *config)
@@ -77,13 +126,6 @@ static void warn_of_idle_rules(qd_workshop *shop, const qd_plan *plan, const qd_
             qd_warn(shop, "layers[%zu] matches no layer with weights and no attention product, so it has no effect", i);
     }
 }
-
-typedef struct planner {
-    qd_plan *plan;
-    const qd_config *config;
-    bool has_calibration;
-    bool is_quantized; /* Some node of the source is. */
-} planner;
 
 static bool works_on_codes(const qd_node *node)
 {
@@ -101,8 +143,14 @@ static qd_status add_layer(const planner *work, const qd_node *node, qd_error *e
         return QD_OK;
     layer.scope = node->graph->scope;
     layer.output_id = qd_node_first_output(node)->id;
-    choose(&layer, node, work->config, work->has_calibration);
-    fit_to_kind(&layer, node);
+    choose(work, &layer, node);
+    if (layer.precision != QD_PRECISION_KEEP && !has_finite_weights(&layer, node)) {
+        settle(&layer, QD_PRECISION_KEEP, "its weights hold NaN or Inf");
+        layer.is_searched = false;
+        layer.replayed = QD_PRECISION_AUTO;
+    }
+    fit_to_kind(&layer);
+    layer.fitted_as = layer.precision;
     return qd_list_push(&work->plan->layers, layer) ? QD_OK : qd_fail_memory(err);
 }
 
@@ -171,4 +219,22 @@ bool qd_plan_uses(const qd_plan *plan, qd_precision precision)
         if (plan->layers.items[i].precision == precision)
             return true;
     return false;
+}
+
+bool qd_plan_is_searched(const qd_plan *plan)
+{
+    for (size_t i = 0; i < plan->layers.count; i++)
+        if (plan->layers.items[i].is_searched)
+            return true;
+    return false;
+}
+
+void qd_plan_replay(qd_plan *plan)
+{
+    for (qd_layer *layer = plan->layers.items; layer < plan->layers.items + plan->layers.count; layer++) {
+        if (layer->replayed == QD_PRECISION_AUTO)
+            continue;
+        layer->precision = layer->replayed;
+        fit_to_kind(layer);
+    }
 }

@@ -18,6 +18,10 @@ typedef struct qd_layer {
     qd_layer_kind kind;
     bool shares_weights;    /* With another node, so they cannot be fitted to this one's input. */
     qd_precision precision; /* Never auto. */
+    qd_precision
+        fitted_as;         /* The one that it is analysed for. A search, or a replay of one, changes the above later. */
+    qd_precision replayed; /* What a replayed plan changes it to; auto for nothing. */
+    bool is_searched;
     const char *reason;
     qd_channels *input; /* NULL unless surveyed. */
     float smoothing;    /* The strength with which its input's outliers were moved into its weights; 0 for none. */
@@ -30,8 +34,8 @@ typedef struct qd_plan {
     qd_arena arena;           /* For their statistics. */
 } qd_plan;
 
-/* Fails with QD_DATA_REQUIRED if the config asks for calibration and there is nothing to calibrate on. */
-qd_status qd_plan_check_data(const qd_config *config, bool has_calibration, qd_error *err);
+/* Fails with QD_DATA_REQUIRED if the config asks for calibration or sets a budget, and there is no data for that. */
+qd_status qd_plan_check_data(const qd_config *config, bool has_calibration, bool has_validation, qd_error *err);
 
 /* Deinit the plan even on failure. */
 qd_status qd_plan_init(qd_plan *plan, qd_workshop *shop, const qd_graph *graph, const qd_config *config,
@@ -39,6 +43,13 @@ qd_status qd_plan_init(qd_plan *plan, qd_workshop *shop, const qd_graph *graph, 
 void qd_plan_deinit(qd_plan *plan);
 
 bool qd_plan_uses(const qd_plan *plan, qd_precision precision);
+bool qd_plan_is_searched(const qd_plan *plan);
+
+/* Gives each layer the precision that the config's plan ends with, once the analysis is over. */
+void qd_plan_replay(qd_plan *plan);
+
+/* Whether a layer of its kind has that precision. */
+bool qd_layer_can_be(const qd_layer *layer, qd_precision precision);
 
 static inline qd_value *qd_layer_output(const qd_layer *layer, const qd_graph *model)
 {

@@ -7,52 +7,48 @@
 #include "kernels/isa.h"
 
 enum {
-    REPORT_VERSION = 1,
-    PLAN_VERSION = 1,
+    REPORT_VERSION = 1
 };
 
 /* Below this, the noise is a third of the signal's amplitude, and a task's score nearly always suffers. */
 static const double poor_sqnr_db = 10;
 
-/* json_pack takes over its "o" arguments and fails if one is NULL, so running out of memory surfaces at the top.
- * This does the same for an object that grows. */
-static json_t *with_member(json_t *object, const char *key, json_t *value)
+static double figure_of(const qd_fidelity *fidelity, qd_metric metric)
 {
-    json_t *safe_key = qd_json_text(key);
-    int failed = json_object_set_new(object, json_string_value(safe_key), value);
-    json_decref(safe_key);
-    if (!failed)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
-static json_t *mean(double sum, size_t count)
-{
-    return qd_json_number(count > 0 ? sum / (double)count : NAN);
+    return qd_metric_figure(metric, qd_fidelity_loss(fidelity, metric));
 }
 
 static json_t *describe_output(const qd_fidelity *fidelity)
 {
-    double sqnr_db = fidelity->samples > 0 ? qd_sqnr_db(&fidelity->energies) : NAN;
-    json_t *figures = json_pack("{so so}", "sqnr_db", qd_json_number(sqnr_db), "cosine",
-                                mean(fidelity->cosine_sum, fidelity->samples));
-    if (fidelity->scores == QD_NOT_SCORES)
-        return figures;
-    double agreeing_rows = isnan(sqnr_db) ? NAN : (double)fidelity->agreeing_rows;
-    figures = with_member(figures, "top1_agreement", mean(agreeing_rows, fidelity->rows));
-    return with_member(figures, "kl", mean(fidelity->kl_sum < 0 ? 0 : fidelity->kl_sum, fidelity->rows));
+    json_t *figures = json_object();
+    qd_metric last = fidelity->scores == QD_NOT_SCORES ? QD_METRIC_COSINE : QD_METRIC_KL;
+    for (qd_metric metric = 0; metric <= last; metric++)
+        figures = qd_json_with_member(figures, qd_metric_name(metric), qd_json_number(figure_of(fidelity, metric)));
+    return figures;
+}
+
+static json_t *describe_budget(const qd_findings *findings)
+{
+    const qd_judge *judge = findings->judge;
+    if (!findings->has_budget)
+        return json_null();
+    json_t *names = json_array();
+    for (size_t i = 0; i < judge->output_count; i++)
+        if (judge->outputs[i].counts)
+            names = qd_json_appended(names, qd_json_text(findings->graph->outputs.items[i].value->name));
+    return json_pack("{sb so so so}", "met", qd_judge_is_satisfied(judge), "limits", qd_judge_limits(judge), "values",
+                     qd_judge_values(judge), "outputs", names);
 }
 
 static json_t *describe_fidelity(const qd_findings *findings)
 {
-    if (findings->verdict->samples == 0)
+    if (findings->judge->samples == 0)
         return json_null();
     json_t *outputs = json_object();
     for (size_t i = 0; i < findings->graph->outputs.count; i++)
-        outputs = with_member(outputs, findings->graph->outputs.items[i].value->name,
-                              describe_output(&findings->verdict->outputs[i]));
-    return json_pack("{sI sb so}", "samples", (json_int_t)findings->verdict->samples, "held_out", findings->is_held_out,
+        outputs = qd_json_with_member(outputs, findings->graph->outputs.items[i].value->name,
+                                      describe_output(&findings->judge->outputs[i].fidelity));
+    return json_pack("{sI sb so}", "samples", (json_int_t)findings->judge->samples, "held_out", findings->is_held_out,
                      "outputs", outputs);
 }
 
@@ -76,11 +72,13 @@ static json_t *describe_plan(const qd_plan *plan)
         const qd_layer *layer = &plan->layers.items[i];
         json_t *entry =
             json_pack("{so ss}", "name", qd_json_text(layer->name), "precision", qd_precision_name(layer->precision));
+        if (layer->fitted_as == QD_PRECISION_INT8 && layer->precision != QD_PRECISION_INT8)
+            entry = qd_json_with_member(entry, "fitted_as", json_string(qd_precision_name(layer->fitted_as)));
         if (layer->smoothing > 0)
-            entry = with_member(entry, "smoothing", json_real(layer->smoothing));
+            entry = qd_json_with_member(entry, "smoothing", json_real(layer->smoothing));
         layers = qd_json_appended(layers, entry);
     }
-    return json_pack("{si so}", "version", PLAN_VERSION, "layers", layers);
+    return json_pack("{si so}", "version", QD_PLAN_VERSION, "layers", layers);
 }
 
 static json_t *describe_machine(const qd_workshop *shop)
@@ -99,8 +97,8 @@ static json_t *describe_inputs(const qd_job_spec *spec)
 
 static void warn_of_output(qd_workshop *shop, const char *name, const qd_fidelity *fidelity)
 {
-    double sqnr_db = qd_sqnr_db(&fidelity->energies);
-    if (isnan(sqnr_db))
+    double sqnr_db = figure_of(fidelity, QD_METRIC_SQNR);
+    if (isnan(sqnr_db) && fidelity->tallies[QD_METRIC_SQNR].samples > 0)
         qd_warn(shop, "output '%s' has NaN or Inf where the source has numbers", name);
     else if (sqnr_db < poor_sqnr_db)
         qd_warn(shop,
@@ -114,8 +112,8 @@ static void warn_of_output(qd_workshop *shop, const char *name, const qd_fidelit
 
 static void warn_of_verdict(qd_workshop *shop, const qd_findings *findings)
 {
-    const qd_verdict *verdict = findings->verdict;
-    if (verdict->samples == 0) {
+    const qd_latencies *latencies = &findings->latencies;
+    if (findings->judge->samples == 0) {
         qd_warn(shop, "the result has not been run against its source: give calibration or validation data for that");
         return;
     }
@@ -123,13 +121,13 @@ static void warn_of_verdict(qd_workshop *shop, const qd_findings *findings)
         qd_warn(shop,
                 "the only feed both calibrated and judged the result, so its fidelity is flattered: give more data");
     for (size_t i = 0; i < findings->graph->outputs.count; i++)
-        warn_of_output(shop, findings->graph->outputs.items[i].value->name, &verdict->outputs[i]);
+        warn_of_output(shop, findings->graph->outputs.items[i].value->name, &findings->judge->outputs[i].fidelity);
 
-    bool promises_speed =
-        qd_plan_uses(findings->plan, QD_PRECISION_INT8) || qd_plan_uses(findings->plan, QD_PRECISION_INT8_DYNAMIC);
-    if (promises_speed && verdict->result_ms > verdict->source_ms)
-        qd_warn(shop, "the result is slower than its source here: %.3g ms against %.3g ms", verdict->result_ms,
-                verdict->source_ms);
+    bool promises_speed = findings->search || qd_plan_uses(findings->plan, QD_PRECISION_INT8) ||
+                          qd_plan_uses(findings->plan, QD_PRECISION_INT8_DYNAMIC);
+    if (promises_speed && latencies->result_ms > latencies->source_ms)
+        qd_warn(shop, "the result is slower than its source here: %.3g ms against %.3g ms", latencies->result_ms,
+                latencies->source_ms);
 }
 
 qd_status qd_report_write(qd_workshop *shop, const qd_findings *findings, json_t **report, qd_error *err)
@@ -138,22 +136,23 @@ qd_status qd_report_write(qd_workshop *shop, const qd_findings *findings, json_t
     if (shop->lost_warning)
         return qd_fail_memory(err);
 
-    const qd_verdict *verdict = findings->verdict;
+    const qd_latencies *latencies = &findings->latencies;
     json_t *all = json_pack("{si ss}", "version", REPORT_VERSION, "quantd_version", QD_VERSION);
-    all = with_member(all, "inputs", describe_inputs(findings->spec));
-    all = with_member(all, "config", json_incref(findings->config->filled));
-    all = with_member(all, "size",
-                      json_pack("{sI sI}", "source_bytes", (json_int_t)findings->source_bytes, "result_bytes",
-                                (json_int_t)findings->result_bytes));
-    all = with_member(all, "latency_ms",
-                      json_pack("{so so}", "source", qd_json_number(verdict->source_ms), "result",
-                                qd_json_number(verdict->result_ms)));
-    all = with_member(all, "measured_on", describe_machine(shop));
-    all = with_member(all, "fidelity", describe_fidelity(findings));
-    all = with_member(all, "budget", json_null());
-    all = with_member(all, "warnings", json_incref(shop->warnings));
-    all = with_member(all, "layers", describe_layers(findings->plan));
-    all = with_member(all, "plan", describe_plan(findings->plan));
+    all = qd_json_with_member(all, "inputs", describe_inputs(findings->spec));
+    all = qd_json_with_member(all, "config", json_incref(findings->config->filled));
+    all = qd_json_with_member(all, "size",
+                              json_pack("{sI sI}", "source_bytes", (json_int_t)findings->source_bytes, "result_bytes",
+                                        (json_int_t)findings->result_bytes));
+    all = qd_json_with_member(all, "latency_ms",
+                              json_pack("{so so}", "source", qd_json_number(latencies->source_ms), "result",
+                                        qd_json_number(latencies->result_ms)));
+    all = qd_json_with_member(all, "measured_on", describe_machine(shop));
+    all = qd_json_with_member(all, "fidelity", describe_fidelity(findings));
+    all = qd_json_with_member(all, "budget", describe_budget(findings));
+    all = qd_json_with_member(all, "search", findings->search ? json_incref(findings->search) : json_null());
+    all = qd_json_with_member(all, "warnings", json_incref(shop->warnings));
+    all = qd_json_with_member(all, "layers", describe_layers(findings->plan));
+    all = qd_json_with_member(all, "plan", describe_plan(findings->plan));
     *report = all;
     return all ? QD_OK : qd_fail_memory(err);
 }

@@ -10,8 +10,11 @@ typedef struct qd_findings {
     const qd_config *config;
     const qd_graph *graph;
     const qd_plan *plan;
-    const qd_verdict *verdict;
-    bool is_held_out;      /* The verdict's samples did not shape the result. */
+    const qd_judge *judge;
+    qd_latencies latencies;
+    bool has_budget;
+    json_t *search;        /* Its account; NULL if there was none. */
+    bool is_held_out;      /* The judge's samples did not shape the result. */
     uint64_t source_bytes; /* With external data, as is the result's. */
     uint64_t result_bytes;
 } qd_findings;

@@ -81,5 +81,9 @@ qd_status qd_rules_check(const qd_config *config, const qd_graph *graph, qd_erro
 {
     for (size_t i = 0; i < config->rules.count; i++)
         QD_TRY_IN(check_rule(&config->rules.items[i], graph, err), err, "config: layers[%zu]", i);
+    for (size_t i = 0; i < config->plan.count; i++) {
+        qd_layer_rule exact = {.match = config->plan.items[i].name};
+        QD_TRY_IN(check_rule(&exact, graph, err), err, "config: plan: it is for another model");
+    }
     return QD_OK;
 }

@@ -91,7 +91,7 @@ static void tap_input(qd_plan *plan, qd_graph *graph, size_t index)
     if (layer->kind == QD_LAYER_CONV)
         qd_tap_image(node->graph, index, node->inputs[0]);
     else
-        qd_tap(node->graph, index, node->inputs[0], NULL);
+        qd_tap(node->graph, index, node->inputs[0]);
 }
 
 qd_status qd_survey_inputs(qd_workshop *shop, const qd_graph *graph, const qd_samples *samples, qd_plan *plan,

@@ -5,21 +5,21 @@
 #include "graph/body.h"
 #include "graph/build.h"
 
-void qd_tap(qd_graph *graph, size_t index, qd_value *value, qd_value *other)
+qd_node *qd_tap(qd_graph *graph, size_t index, qd_value *value)
 {
     if (!value)
-        return;
+        return NULL;
     /* Right after the tensor is made: it is in cache then, and need not be kept any longer. */
-    qd_node *tap = qd_node_create(graph, "quantd:Tap", other ? 2 : 1, 0, qd_builder_after(graph, value).before);
+    qd_node *tap = qd_node_create(graph, "quantd:Tap", 1, 0, qd_builder_after(graph, value).before);
     qd_node_set_input(tap, 0, value);
-    qd_node_set_input(tap, 1, other);
     qd_attr_set_int(tap, "index", (int64_t)index);
+    return tap;
 }
 
 void qd_tap_image(qd_graph *graph, size_t index, qd_value *value)
 {
     qd_builder b = qd_builder_after(graph, value);
-    qd_tap(graph, index, QD_BUILD(&b, "quantd:ChannelsLast", value), NULL);
+    qd_tap(graph, index, QD_BUILD(&b, "quantd:ChannelsLast", value));
 }
 
 typedef struct watch {

@@ -4,9 +4,9 @@
 
 #include "quant/samples.h"
 
-/* Taps a value of `graph`, which is (a body of) a copy made for the purpose; and with it `other`, unless that is NULL.
- */
-void qd_tap(qd_graph *graph, size_t index, qd_value *value, qd_value *other);
+/* Taps a value of `graph`, which is (a body of) a copy made for the purpose. The caller may give the tap more inputs,
+ * which are made before `value` is. */
+qd_node *qd_tap(qd_graph *graph, size_t index, qd_value *value);
 
 /* Likewise for the input or output of a convolution, which is then seen as the engine holds it: channels last. */
 void qd_tap_image(qd_graph *graph, size_t index, qd_value *value);

@@ -3,18 +3,17 @@
 #define QD_QUANT_VERIFY_H
 
 #include "onnx/onnx.h"
-#include "quant/fidelity.h"
+#include "quant/judge.h"
 #include "quant/samples.h"
 
-typedef struct qd_verdict {
-    size_t samples;       /* 0 if there was no data. */
-    qd_fidelity *outputs; /* One for each of the model's; the caller frees it, even on failure. */
+/* NaN without data. */
+typedef struct qd_latencies {
     double source_ms;
     double result_ms;
-} qd_verdict;
+} qd_latencies;
 
-/* With no samples, it only checks that the result loads and compiles. */
+/* Leaves its figures in the judge. With no samples, it only checks that the result loads and compiles. */
 qd_status qd_verify(qd_workshop *shop, const qd_onnx_source *source, const qd_onnx_source *result,
-                    const qd_samples *samples, qd_verdict *verdict, qd_error *err);
+                    const qd_samples *samples, qd_judge *judge, qd_latencies *latencies, qd_error *err);
 
 #endif

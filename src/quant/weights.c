@@ -34,8 +34,8 @@ static bool can_share(const claim *a, const claim *b)
 /* Depthwise kernels add no pairs in 16 bits. */
 static bool needs_safe_pairs(const claim *own)
 {
-    bool is_depthwise = own->view.depth == 1 && own->view.groups == own->view.columns;
-    return own->layer->precision != QD_PRECISION_W8 && !is_depthwise;
+    bool is_one_to_one = qd_is_depthwise(&own->view) && own->view.groups == own->view.columns;
+    return own->layer->precision != QD_PRECISION_W8 && !is_one_to_one;
 }
 
 /* A bias must fit in int32 beside the sums. Where it would not, the weights are so small beside it that they can take a
@@ -77,14 +77,16 @@ static qd_status round_shared(qd_threads *threads, const qd_placement *placement
     return status;
 }
 
-qd_status qd_round_layers(qd_threads *threads, const qd_graph *model, const qd_placement *placement, qd_plan *plan,
-                          qd_error *err)
+qd_status qd_round_layers(qd_workshop *shop, const qd_graph *model, const qd_samples *samples, const qd_config *config,
+                          const qd_placement *placement, qd_plan *plan, qd_error *err)
 {
+    (void)samples;
+    (void)config;
     claim_list claims = {0};
     qd_status status = list_claims(model, plan, &claims, err);
     for (size_t i = 0; status == QD_OK && i < claims.count; i++)
         if (claims.items[i].rounded->codes.dtype == QD_UNTYPED)
-            status = round_shared(threads, placement, &claims.items[i], claims.items + claims.count, err);
+            status = round_shared(shop->threads, placement, &claims.items[i], claims.items + claims.count, err);
     qd_free(claims.items);
     return status;
 }

@@ -3,9 +3,10 @@
 #define QD_QUANT_WEIGHTS_H
 
 #include "quant/placement.h"
+#include "quant/samples.h"
 
 /* Sets `rounded` for each layer that is not kept. The placement must be calibrated. */
-qd_status qd_round_layers(qd_threads *threads, const qd_graph *model, const qd_placement *placement, qd_plan *plan,
-                          qd_error *err);
+qd_status qd_round_layers(qd_workshop *shop, const qd_graph *model, const qd_samples *samples, const qd_config *config,
+                          const qd_placement *placement, qd_plan *plan, qd_error *err);
 
 #endif

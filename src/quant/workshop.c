@@ -1,5 +1,6 @@
 #include "quant/workshop.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -8,17 +9,24 @@
 void qd_begin_stage(qd_workshop *shop, const char *stage, double end)
 {
     shop->stage = stage;
-    shop->stage_begin = shop->stage_end;
+    shop->reached = shop->stage_end;
     shop->stage_end = end;
+    qd_begin_part(shop, 1);
+}
+
+void qd_begin_part(qd_workshop *shop, double share)
+{
+    shop->part_begin = shop->reached;
+    shop->part_end = shop->stage_end - (1 - share) * (shop->stage_end - shop->reached);
     qd_stage_progress(shop, 0, 1);
 }
 
-void qd_stage_progress(const qd_workshop *shop, size_t done, size_t total)
+void qd_stage_progress(qd_workshop *shop, size_t done, size_t total)
 {
-    double span = shop->stage_end - shop->stage_begin;
-    double fraction = done == total ? shop->stage_end : shop->stage_begin + span * (double)done / (double)total;
+    double left = (double)(total - done) / (double)total;
+    shop->reached = fmax(shop->reached, shop->part_end - left * (shop->part_end - shop->part_begin));
     if (shop->progress)
-        shop->progress(shop->progress_context, shop->stage, fraction);
+        shop->progress(shop->progress_context, shop->stage, shop->reached);
 }
 
 void qd_warn(qd_workshop *shop, const char *format, ...)

@@ -1,0 +1,162 @@
+#include "quant/search/trial.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/numbers.h"
+#include "quant/calibrate.h"
+#include "quant/emit.h"
+
+enum {
+    MOST_KEPT_BYTES = 32 << 20,
+    MOST_TRIED_FEEDS = 256,
+    FEWEST_FEEDS_TO_STOP_AT = 24,
+};
+
+/* A loss that is this many standard errors inside its limit stays inside on other samples 39 times in 40. */
+static const double standard_errors = 2;
+
+/* The samples shaped the ranges and the rounding, so a plan looks a little better on them than it is. */
+static const double optimism = 1.05;
+
+void qd_reference_deinit(qd_reference *reference)
+{
+    for (size_t i = 0; i < reference->kept.count; i++)
+        qd_tensor_deinit(&reference->kept.items[i]);
+    qd_free(reference->kept.items);
+    qd_session_destroy(reference->session);
+    qd_program_destroy(reference->program);
+    *reference = (qd_reference){0};
+}
+
+static qd_status keep_outputs(qd_reference *reference, const qd_tensor *outputs, size_t count, qd_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        reference->kept_bytes += qd_tensor_bytes(&outputs[i]);
+    if (reference->kept_bytes > MOST_KEPT_BYTES)
+        return QD_OK;
+    if (!qd_list_reserve(&reference->kept, count))
+        return qd_fail_memory(err);
+    for (size_t i = 0; i < count; i++, reference->kept.count++)
+        QD_TRY(qd_tensor_copy(&outputs[i], &reference->kept.items[reference->kept.count], err));
+    return QD_OK;
+}
+
+static qd_status run_reference(const qd_search *search, qd_reference *reference, size_t index, const qd_feed *feed,
+                               const qd_tensor **outputs, qd_error *err)
+{
+    size_t count = search->judge->output_count;
+    if (index * count < reference->kept.count) {
+        *outputs = &reference->kept.items[index * count];
+        return QD_OK;
+    }
+    if (!reference->session) {
+        QD_TRY(qd_program_create(search->model, NULL, &reference->program, err));
+        QD_TRY(qd_session_create(reference->program, search->shop->threads, &reference->session, err));
+    }
+    QD_TRY(qd_session_run(reference->session, feed->inputs, outputs, err));
+    return keep_outputs(reference, *outputs, count, err);
+}
+
+/* How far a loss on the samples seen may lie from the one on those that will judge the result. */
+static double room_for_chance(const qd_search *search, const qd_tally *tally, size_t feeds_seen, size_t feeds_meant)
+{
+    double samples_in_feed = (double)tally->samples / (double)feeds_seen;
+    double variance_share = 1.0 / (double)feeds_meant + 1.0 / (double)search->judging_feeds;
+    return standard_errors * qd_tally_deviation(tally) * sqrt(variance_share / samples_in_feed);
+}
+
+static qd_samples tried_samples(const qd_search *search)
+{
+    return qd_samples_at_most(search->samples, MOST_TRIED_FEEDS);
+}
+
+/* `doubt` moves the loss by that many of its own standard errors. */
+static double excess_with(const qd_search *search, size_t output, qd_metric metric, double doubt)
+{
+    const qd_judge *judge = search->judge;
+    if (!qd_judge_applies(judge, output, metric))
+        return 0;
+    const qd_fidelity *fidelity = &judge->outputs[output].fidelity;
+    const qd_tally *tally = &fidelity->tallies[metric];
+    double loss = qd_fidelity_loss(fidelity, metric);
+    loss += doubt * qd_tally_deviation(tally) / sqrt((double)tally->samples);
+    double bound = optimism * loss + room_for_chance(search, tally, judge->feeds, tried_samples(search).count);
+    if (isnan(bound))
+        return INFINITY;
+    return bound <= 0 ? 0 : bound / qd_metric_loss(metric, judge->budget->limits[metric]);
+}
+
+double qd_excess_of(const qd_search *search, size_t output, qd_metric metric)
+{
+    return excess_with(search, output, metric, 0);
+}
+
+static double worst_excess(const qd_search *search, double doubt)
+{
+    double worst = 0;
+    for (size_t output = 0; output < search->judge->output_count; output++)
+        for (qd_metric metric = 0; metric < QD_METRIC_COUNT; metric++)
+            worst = fmax(worst, excess_with(search, output, metric, doubt));
+    return worst;
+}
+
+/* A run of samples without one changed answer says little about the next, so such limits see every sample. */
+static bool is_plain_already(const qd_search *search)
+{
+    if (search->judge->feeds < FEWEST_FEEDS_TO_STOP_AT)
+        return false;
+    const double *limits = search->judge->budget->limits;
+    bool counts_answers = !isnan(limits[QD_METRIC_TOP1]) || !isnan(limits[QD_METRIC_ACCURACY]);
+    return worst_excess(search, -standard_errors) > 2 ||
+           (!counts_answers && worst_excess(search, standard_errors) < 0.5);
+}
+
+static qd_status run_feeds(const qd_search *search, qd_reference *reference, qd_session *session, qd_trial *trial,
+                           qd_error *err)
+{
+    qd_samples samples = tried_samples(search);
+    qd_judge_clear(search->judge);
+    trial->latency_ms = INFINITY;
+    for (size_t index = 0; index < samples.count && !is_plain_already(search); index++) {
+        qd_feed feed;
+        const qd_tensor *want;
+        const qd_tensor *got;
+        QD_TRY(qd_samples_read(&samples, index, &feed, err));
+        QD_TRY(run_reference(search, reference, index, &feed, &want, err));
+        double started_ms = qd_clock_ms();
+        QD_TRY(qd_session_run(session, feed.inputs, &got, err));
+        trial->latency_ms = fmin(trial->latency_ms, qd_clock_ms() - started_ms);
+        QD_TRY(qd_judge_add(search->judge, &feed, want, got, err));
+        qd_stage_progress(search->shop, index + 1, samples.count);
+    }
+    trial->excess = worst_excess(search, 0);
+    return qd_judge_check_limits(search->judge, err);
+}
+
+static qd_status compile_plan(const qd_search *search, qd_program **program, qd_error *err)
+{
+    QD_TRY(qd_calibrate(search->shop, search->model, &search->samples, search->config, search->plan, search->placement,
+                        err));
+    qd_graph *result;
+    QD_TRY(qd_graph_clone(search->model, &result, err));
+    qd_status status = qd_emit(result, search->plan, search->placement, search->config, err);
+    if (status == QD_OK)
+        status = qd_program_create(result, NULL, program, err);
+    qd_graph_destroy(result);
+    return status;
+}
+
+qd_status qd_try_plan(const qd_search *search, qd_reference *reference, qd_trial *trial, qd_error *err)
+{
+    qd_program *program = NULL;
+    qd_session *session = NULL;
+    qd_status status = compile_plan(search, &program, err);
+    if (status == QD_OK)
+        status = qd_session_create(program, search->shop->threads, &session, err);
+    if (status == QD_OK)
+        status = run_feeds(search, reference, session, trial, err);
+    qd_session_destroy(session);
+    qd_program_destroy(program);
+    return status;
+}
