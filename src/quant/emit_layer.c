@@ -36,7 +36,7 @@ static void read_dequantized(qd_node *node, size_t slot, qd_coded_value coded, i
     qd_node_set_input(node, slot, qd_node_output(dequantize, 0));
 }
 
-static void restore_weights(const qd_layer *layer, qd_node *node)
+void qd_emit_dequantized_weights(const qd_layer *layer, qd_node *node)
 {
     qd_weight_view views[QD_MOST_WEIGHTS];
     size_t count = qd_layer_all_weights(node, layer->kind, views);
@@ -63,7 +63,7 @@ void qd_emit_w8(const qd_layer *layer, qd_node *node)
     if (layer->kind == QD_LAYER_EMBEDDING)
         emit_table(&layer->rounded[0], node);
     else
-        restore_weights(layer, node);
+        qd_emit_dequantized_weights(layer, node);
 }
 
 static void emit_bias(qd_node *node, const qd_tensor *bias, float input_scale, const qd_tensor *weight_scales)
@@ -86,7 +86,7 @@ static void emit_bias(qd_node *node, const qd_tensor *bias, float input_scale, c
 void qd_emit_int8_weights(const qd_layer *layer, qd_node *node, float input_scale)
 {
     const qd_tensor *bias = qd_layer_bias(node, layer->kind);
-    restore_weights(layer, node);
+    qd_emit_dequantized_weights(layer, node);
     if (bias)
         emit_bias(node, bias, input_scale, &layer->rounded[0].scales);
 }

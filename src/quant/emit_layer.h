@@ -7,7 +7,10 @@
 
 void qd_emit_w8(const qd_layer *layer, qd_node *node);
 
-/* Its weights and bias; its input is the caller's to quantize. */
+/* Its weights alone, behind DequantizeLinear; the bias stays in float. */
+void qd_emit_dequantized_weights(const qd_layer *layer, qd_node *node);
+
+/* Those and its bias, as int32; its input is the caller's to quantize. */
 void qd_emit_int8_weights(const qd_layer *layer, qd_node *node, float input_scale);
 
 /* `quantizer` is the DynamicQuantizeLinear of its input. */

@@ -35,7 +35,8 @@ static bool can_share(const claim *a, const claim *b)
 static bool needs_safe_pairs(const claim *own)
 {
     bool is_one_to_one = qd_is_depthwise(&own->view) && own->view.groups == own->view.columns;
-    return own->layer->precision != QD_PRECISION_W8 && !is_one_to_one;
+    qd_precision precision = own->layer->precision;
+    return (precision == QD_PRECISION_INT8 || precision == QD_PRECISION_INT8_DYNAMIC) && !is_one_to_one;
 }
 
 /* A bias must fit in int32 beside the sums. Where it would not, the weights are so small beside it that they can take a
