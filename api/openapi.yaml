@@ -127,7 +127,7 @@ paths:
       tags: [jobs]
       operationId: getJobModel
       summary: Download a job's result
-      description: 409 if it has none.
+      description: 409 if it has none. A job that failed with budget_not_met has its best model.
       responses:
         '200': {$ref: '#/components/responses/Bytes'}
         default: {$ref: '#/components/responses/Problem'}
@@ -562,7 +562,7 @@ components:
       description: Stable. More may be added.
       examples:
         [invalid_request, invalid_config, invalid_model, invalid_data, unsupported, data_required, unauthorized,
-         idempotency_key_reused,
+         idempotency_key_reused, budget_not_met,
          not_found, method_not_allowed, conflict, too_large, unavailable, out_of_memory, disk_full, io_error,
          worker_crashed, internal]
     Problem:
@@ -600,13 +600,60 @@ components:
               version: {type: integer}
               model: {$ref: '#/components/schemas/Id'}
               created_at: {$ref: '#/components/schemas/Time'}
-    Precision: {type: string, enum: [auto, int8, int8-dynamic, w8, keep]}
+    Precision: {type: string, enum: [auto, int8, int8-dynamic, w8a16, w8, fp16, bf16, keep]}
+    Budget:
+      type: object
+      description: >-
+        How much accuracy the result may lose. With precision auto it guides the search, and otherwise it is a gate.
+        With no limit in it, or with none at all under auto, min_sqnr_db is 20 and max_kl on class scores is 0.02.
+      additionalProperties: false
+      properties:
+        min_sqnr_db: {type: number}
+        min_cosine: {type: number, maximum: 1}
+        min_top1_agreement: {type: number, maximum: 1}
+        max_kl: {type: number, minimum: 0}
+        max_perplexity_ratio: {type: number, minimum: 1}
+        max_accuracy_drop: {type: number, minimum: 0, description: 0.01 is one point. It needs labels in the data.}
+        outputs:
+          type: array
+          description: The outputs judged, of which the worst decides. By default the float ones, less key-value caches.
+          minItems: 1
+          items: {type: string}
+    Figures:
+      type: object
+      description: By the name of each limit that applies. A figure that is not finite is null.
+      additionalProperties: {type: [number, 'null']}
+    Plan:
+      type: object
+      description: Each layer's choice. In a config it stands in for the search.
+      required: [version, layers]
+      additionalProperties: false
+      properties:
+        version: {type: integer}
+        layers:
+          type: array
+          items:
+            type: object
+            required: [name, precision]
+            properties:
+              name: {type: string}
+              precision: {$ref: '#/components/schemas/Precision'}
+              fitted_as: {type: string, description: What the weights are rounded for if not their precision.}
+              smoothing: {type: number, description: The strength that was found. A replay finds it again.}
     Config:
       type: object
       description: Every key is optional. docs/quantizing.md explains them.
       additionalProperties: false
       properties:
         precision: {$ref: '#/components/schemas/Precision'}
+        budget: {$ref: '#/components/schemas/Budget'}
+        optimize: {type: string, enum: [latency, size], description: What the search minimises within the budget.}
+        time_limit_s: {type: number, exclusiveMinimum: 0, description: When the search must settle.}
+        plan: {$ref: '#/components/schemas/Plan'}
+        skip:
+          type: array
+          description: Techniques to leave out.
+          items: {type: string, enum: [smoothing, shifting, equalising, compensation, bias-correction]}
         layers:
           type: array
           description: Rules for single layers; the last one that matches wins.
@@ -620,10 +667,10 @@ components:
               op: {type: string, description: An operator type.}
               precision: {$ref: '#/components/schemas/Precision'}
         format: {type: string, enum: [qdq, qoperator]}
-        target: {type: string, enum: [cpu, quantd]}
-        calibrator: {type: string, enum: [auto, minmax, percentile, mse]}
+        target: {type: string, enum: [cpu, tensorrt, quantd]}
+        calibrator: {type: string, enum: [auto, minmax, percentile, entropy, mse]}
         device: {type: string, enum: [auto, cpu]}
-        rest: {type: string, enum: [keep]}
+        rest: {type: string, enum: [keep, fp32, fp16, bf16]}
         batch_size: {type: integer, minimum: 1}
         external_data: {type: string, enum: [auto, always, never]}
         name: {$ref: '#/components/schemas/NameText', description: To point at the result if the job succeeds.}
@@ -635,7 +682,7 @@ components:
       properties:
         id: {type: string}
         state: {$ref: '#/components/schemas/State'}
-        stage: {type: [string, 'null'], examples: [load, prepare, analyse, plan, emit, verify]}
+        stage: {type: [string, 'null'], examples: [load, prepare, plan, analyse, search, emit, verify]}
         progress: {type: number, minimum: 0, maximum: 1}
         inputs:
           type: object
@@ -647,10 +694,11 @@ components:
         config: {$ref: '#/components/schemas/Config', description: With its defaults filled in.}
         result:
           type: [object, 'null']
+          description: A job that failed with budget_not_met has one too, which is its best model.
           required: [model, version]
           properties:
             model: {$ref: '#/components/schemas/Id'}
-            version: {type: [integer, 'null'], description: Of the config's name; null without one.}
+            version: {type: [integer, 'null'], description: 'Of the config''s name; null without one, or if the job failed.'}
         error:
           type: [object, 'null']
           required: [code, detail]
@@ -696,7 +744,34 @@ components:
                   cosine: {type: [number, 'null']}
                   top1_agreement: {type: [number, 'null']}
                   kl: {type: [number, 'null']}
-        budget: {type: [object, 'null']}
+        budget:
+          type: [object, 'null']
+          description: Null if the job had neither a budget nor a search.
+          required: [met, limits, values, outputs]
+          properties:
+            met: {type: boolean}
+            limits: {$ref: '#/components/schemas/Figures'}
+            values: {$ref: '#/components/schemas/Figures', description: Of the worst output.}
+            outputs: {type: array, items: {type: string}}
+        search:
+          type: [object, 'null']
+          description: Null if there was none.
+          required: [cut_short, trials]
+          properties:
+            cut_short: {type: boolean, description: By time_limit_s.}
+            trials:
+              type: array
+              description: The plans that were tried on the calibration samples, in order.
+              items:
+                type: object
+                required: [layers, weight_bytes, latency_ms, samples, values, accepted]
+                properties:
+                  layers: {type: object, additionalProperties: {type: integer}, description: Counts by precision.}
+                  weight_bytes: {type: integer}
+                  latency_ms: {type: [number, 'null']}
+                  samples: {type: integer}
+                  values: {$ref: '#/components/schemas/Figures'}
+                  accepted: {type: boolean, description: Whether it was within the budget with room for chance.}
         layers:
           type: array
           items:
@@ -707,7 +782,7 @@ components:
               precision: {type: string}
               sqnr_db: {type: [number, 'null']}
               reason: {type: string}
-        plan: {type: object}
+        plan: {$ref: '#/components/schemas/Plan'}
         warnings: {type: array, items: {type: string}}
     Datatype:
       type: string

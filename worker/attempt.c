@@ -13,7 +13,7 @@ typedef enum outcome {
     LOST, /* Until the process says otherwise. */
     INTERRUPTED,
     FAILED,
-    SUCCEEDED,
+    DELIVERED,
 } outcome;
 
 struct qd_attempt {
@@ -23,7 +23,7 @@ struct qd_attempt {
     qd_process *process; /* NULL once it has ended. */
 
     outcome outcome;
-    qd_error cause; /* Of LOST and FAILED. */
+    qd_error cause; /* Of LOST and FAILED; of DELIVERED, unless its status is QD_OK, how the result falls short. */
     qd_staged_file result;
     json_t *report; /* A string. */
 };
@@ -88,9 +88,11 @@ static void on_message(void *context, json_t *message)
         attempt->outcome = FAILED;
         qd_error_set(&attempt->cause, qd_status_from_code(word), "%s", detail);
     } else if (json_unpack(message, "{s:s, s:I, s:o}", "id", &word, "bytes", &bytes, "report", &report) == 0) {
-        attempt->outcome = SUCCEEDED;
+        attempt->outcome = DELIVERED;
         attempt->result.record = (qd_file_record){.kind = QD_MODEL_FILE, .id = qd_id_from(word), .bytes = bytes};
         attempt->report = json_incref(report);
+        if (json_unpack(message, "{s:s}", "shortfall", &detail) == 0)
+            qd_error_set(&attempt->cause, QD_BUDGET_NOT_MET, "%s", detail);
     }
 }
 
@@ -161,16 +163,28 @@ void qd_attempt_interrupt(qd_attempt *attempt)
 
 /* Ending */
 
+static qd_status record_result(qd_attempt *attempt, qd_error *err)
+{
+    const qd_error *shortfall = attempt->cause.status == QD_OK ? NULL : &attempt->cause;
+    const qd_job_outcome shown = {json_string_value(attempt->report), shortfall};
+    QD_TRY(qd_store_deliver(attempt->place->store, &attempt->claim, &attempt->result, shown, err));
+    const char *job = attempt->claim.job.text;
+    const char *model = attempt->result.record.id.text;
+    if (shortfall)
+        qd_log(QD_LOG_WARNING, "job %s: failed with model %s: %s", job, model, shortfall->message);
+    else
+        qd_log(QD_LOG_INFO, "job %s: succeeded with model %s", job, model);
+    return QD_OK;
+}
+
 static qd_status record_outcome(qd_attempt *attempt, qd_error *err)
 {
     qd_store *store = attempt->place->store;
     const qd_job_queue *queue = store->records->queue;
     const qd_claim *claim = &attempt->claim;
     switch (attempt->outcome) {
-    case SUCCEEDED:
-        QD_TRY(qd_store_succeed(store, claim, &attempt->result, json_string_value(attempt->report), err));
-        qd_log(QD_LOG_INFO, "job %s: succeeded with model %s", claim->job.text, attempt->result.record.id.text);
-        break;
+    case DELIVERED:
+        return record_result(attempt, err);
     case FAILED:
         QD_TRY(queue->fail(store->records, claim, &attempt->cause, err));
         qd_log(QD_LOG_WARNING, "job %s: failed: %s", claim->job.text, attempt->cause.message);
@@ -196,7 +210,7 @@ qd_status qd_attempt_settle(qd_attempt *attempt, qd_error *err)
         qd_log(QD_LOG_INFO, "job %s: stopped, since it was cancelled", attempt->claim.job.text);
         return QD_OK;
     }
-    if (status != QD_OK && attempt->outcome == SUCCEEDED) {
+    if (status != QD_OK && attempt->outcome == DELIVERED) {
         attempt->outcome = FAILED;
         attempt->cause = *err;
         qd_error_prefix(&attempt->cause, "cannot store the result");

@@ -13,6 +13,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "quant/job.h"
+#include "quant/verdict.h"
 #include "store/path.h"
 #include "worker/protocol.h"
 
@@ -84,6 +85,9 @@ static qd_status send_result(const char *path, const json_t *report, qd_error *e
     json_t *message =
         json_pack("{s:s, s:I, s:s}", "id", digest.hex, "bytes", (json_int_t)facts.st_size, "report", text);
     free(text);
+    qd_error shortfall;
+    if (qd_report_verdict(report, &shortfall) != QD_OK)
+        message = qd_json_with_member(message, "shortfall", qd_json_text(shortfall.message));
     return send_message(message, err);
 }
 

@@ -9,7 +9,7 @@
  * and then one of
  *     {"id": ..., "bytes": ..., "report": TEXT}     the result is in the folder
  *     {"code": ..., "detail": ...}                  the job failed, and would fail again
- * A process that ends with neither has crashed. */
+ * A result that misses its budget also has "shortfall": TEXT. A process that ends with neither message has crashed. */
 #ifndef QD_WORKER_PROTOCOL_H
 #define QD_WORKER_PROTOCOL_H
 

@@ -112,6 +112,7 @@ static unsigned http_status_of(qd_status status)
     case QD_INVALID_DATA:
     case QD_UNSUPPORTED:
     case QD_DATA_REQUIRED:
+    case QD_BUDGET_NOT_MET:
         return MHD_HTTP_UNPROCESSABLE_CONTENT;
     case QD_UNAVAILABLE:
     case QD_OUT_OF_MEMORY:

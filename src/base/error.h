@@ -13,6 +13,7 @@
     X(QD_INVALID_DATA, "invalid_data")             \
     X(QD_UNSUPPORTED, "unsupported")               \
     X(QD_DATA_REQUIRED, "data_required")           \
+    X(QD_BUDGET_NOT_MET, "budget_not_met")         \
     X(QD_UNAUTHORIZED, "unauthorized")             \
     X(QD_NOT_FOUND, "not_found")                   \
     X(QD_METHOD_NOT_ALLOWED, "method_not_allowed") \

@@ -33,7 +33,7 @@ int qd_command_exit(qd_status status, const qd_error *err)
     if (status == QD_OK)
         return QD_EXIT_DONE;
     fprintf(stderr, "quantd: %s\n", err->message);
-    return QD_EXIT_FAILED;
+    return status == QD_BUDGET_NOT_MET ? QD_EXIT_BUDGET_NOT_MET : QD_EXIT_FAILED;
 }
 
 static void print_help(FILE *stream)

@@ -13,6 +13,7 @@
 #include "cli/summary.h"
 #include "onnx/onnx.h"
 #include "quant/job.h"
+#include "quant/verdict.h"
 
 enum {
     BAR_COLUMNS = 30
@@ -141,7 +142,7 @@ static qd_status quantize(request *asked, json_t **report, qd_error *err)
         QD_TRY(qd_save_json(*report, asked->report_path, err));
     qd_print_summary(report_is_printed ? stderr : stdout, *report, asked->spec.output_path);
     qd_print_warnings(*report);
-    return QD_OK;
+    return qd_report_verdict(*report, err);
 }
 
 int qd_command_quantize(int argc, char **argv)
@@ -171,8 +172,6 @@ int qd_command_quantize(int argc, char **argv)
     json_t *report = NULL;
     qd_error err;
     exit_status = qd_command_exit(quantize(&asked, &report, &err), &err);
-    if (exit_status == QD_EXIT_DONE && json_is_false(json_object_get(json_object_get(report, "budget"), "met")))
-        exit_status = QD_EXIT_BUDGET_NOT_MET;
     json_decref(report);
     json_decref(spec->config);
     qd_threads_destroy(spec->threads);

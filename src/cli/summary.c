@@ -1,5 +1,7 @@
 #include "cli/summary.h"
 
+#include <float.h>
+
 #include "cli/output.h"
 
 static double number_of(const json_t *object, const char *key)
@@ -57,15 +59,67 @@ static void print_fidelity(FILE *stream, const json_t *fidelity)
         print_output(stream, name, figures);
 }
 
+static const json_t *precision_at(const json_t *layers, size_t index)
+{
+    return json_object_get(json_array_get(layers, index), "precision");
+}
+
+/* Of the layers before `end`. */
+static size_t count_layers(const json_t *layers, size_t end, const json_t *precision)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < end; i++)
+        count += json_equal(precision_at(layers, i), precision) != 0;
+    return count;
+}
+
+static void print_layers(FILE *stream, const json_t *layers)
+{
+    size_t total = json_array_size(layers);
+    fputs(total > 0 ? "layers   " : "layers    none", stream);
+    for (size_t i = 0; i < total; i++) {
+        const json_t *precision = precision_at(layers, i);
+        if (count_layers(layers, i, precision) == 0)
+            fprintf(stream, "%s %zu %s", i > 0 ? "," : "", count_layers(layers, total, precision),
+                    json_string_value(precision));
+    }
+    fputc('\n', stream);
+}
+
+static void print_search(FILE *stream, const json_t *search)
+{
+    size_t trials = json_array_size(json_object_get(search, "trials"));
+    if (json_is_object(search))
+        fprintf(stream, "search    %zu plan%s tried%s\n", trials, trials == 1 ? "" : "s",
+                json_is_true(json_object_get(search, "cut_short")) ? ", cut short by time_limit_s" : "");
+}
+
+static void print_budget(FILE *stream, const json_t *budget)
+{
+    if (!json_is_object(budget))
+        return;
+    fprintf(stream, "budget    %s\n", json_is_true(json_object_get(budget, "met")) ? "met" : "NOT met");
+    const char *name;
+    json_t *limit;
+    json_object_foreach(json_object_get(budget, "limits"), name, limit) {
+        const json_t *value = json_object_get(json_object_get(budget, "values"), name);
+        fprintf(stream, "  %s %.*g: ", name, DBL_DIG, json_number_value(limit));
+        if (json_is_number(value))
+            fprintf(stream, "reached %g\n", json_number_value(value));
+        else
+            fputs("no finite figure\n", stream);
+    }
+}
+
 void qd_print_summary(FILE *stream, json_t *report, const char *result_path)
 {
     fprintf(stream, "wrote     %s\n", result_path);
+    print_layers(stream, json_object_get(report, "layers"));
     print_size(stream, json_object_get(report, "size"));
     print_latency(stream, json_object_get(report, "latency_ms"));
     print_fidelity(stream, json_object_get(report, "fidelity"));
-    const json_t *met = json_object_get(json_object_get(report, "budget"), "met");
-    if (json_is_boolean(met))
-        fprintf(stream, "budget    %s\n", json_is_true(met) ? "met" : "NOT met");
+    print_search(stream, json_object_get(report, "search"));
+    print_budget(stream, json_object_get(report, "budget"));
 }
 
 void qd_print_warnings(json_t *report)

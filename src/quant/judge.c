@@ -103,8 +103,8 @@ bool qd_judge_is_satisfied(const qd_judge *judge)
 {
     /* Through the figures, so that the answer is the one that a reader of the report would give. */
     for (qd_metric metric = 0; metric < QD_METRIC_COUNT; metric++) {
-        double allowed = qd_metric_loss(metric, judge->budget->limits[metric]);
-        if (applies_anywhere(judge, metric) && !(qd_metric_loss(metric, worst_figure(judge, metric)) <= allowed))
+        double limit = judge->budget->limits[metric];
+        if (applies_anywhere(judge, metric) && !qd_metric_is_within(metric, worst_figure(judge, metric), limit))
             return false;
     }
     return true;

@@ -34,6 +34,7 @@ core_sources += files(
   'smoothing.c',
   'survey.c',
   'taps.c',
+  'verdict.c',
   'verify.c',
   'weights.c',
   'workshop.c',

@@ -30,6 +30,9 @@ const char *qd_metric_limit_name(qd_metric metric);
 double qd_metric_figure(qd_metric metric, double loss);
 double qd_metric_loss(qd_metric metric, double figure);
 
+/* NaN is within no limit. */
+bool qd_metric_is_within(qd_metric metric, double figure, double limit);
+
 /* One sample's part of the two sums. */
 typedef struct qd_share {
     double lost;

@@ -87,8 +87,8 @@ typedef struct qd_job_queue {
     qd_status (*check)(qd_records *records, const qd_claim *claim, qd_error *err);
     qd_status (*advance)(qd_records *records, const qd_claim *claim, const char *stage, double progress, qd_error *err);
 
-    /* In one step: records the result as a model, points the config's name at it, and ends the job. */
-    qd_status (*succeed)(qd_records *records, const qd_claim *claim, qd_file_record *result, const char *report,
+    /* In one step: records the result as a model, ends the job and, if it succeeds, points the config's name there. */
+    qd_status (*deliver)(qd_records *records, const qd_claim *claim, qd_file_record *result, qd_job_outcome outcome,
                          qd_error *err);
     qd_status (*fail)(qd_records *records, const qd_claim *claim, const qd_error *cause, qd_error *err);
 

@@ -141,13 +141,13 @@ qd_status qd_store_add_job(qd_store *store, const qd_submission *submission, con
     return status;
 }
 
-qd_status qd_store_succeed(qd_store *store, const qd_claim *claim, qd_staged_file *result, const char *report,
+qd_status qd_store_deliver(qd_store *store, const qd_claim *claim, qd_staged_file *result, qd_job_outcome outcome,
                            qd_error *err)
 {
     pthread_rwlock_rdlock(&store->blobs_lock);
     qd_status status = put_blob(store, &result->record, &result->path, err);
     if (status == QD_OK)
-        status = store->records->queue->succeed(store->records, claim, &result->record, report, err);
+        status = store->records->queue->deliver(store->records, claim, &result->record, outcome, err);
     pthread_rwlock_unlock(&store->blobs_lock);
 
     if (status != QD_OK)

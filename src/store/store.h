@@ -36,7 +36,7 @@ qd_status qd_store_remove_file(qd_store *store, const qd_file_record *file, qd_e
 /* `paths` has the scratch file of each input that the submission marks as uploaded. */
 qd_status qd_store_add_job(qd_store *store, const qd_submission *submission, const qd_local_path paths[QD_INPUT_COUNT],
                            qd_job_record *job, qd_error *err);
-qd_status qd_store_succeed(qd_store *store, const qd_claim *claim, qd_staged_file *result, const char *report,
+qd_status qd_store_deliver(qd_store *store, const qd_claim *claim, qd_staged_file *result, qd_job_outcome outcome,
                            qd_error *err);
 
 #endif

@@ -85,6 +85,12 @@ enum {
     QD_STAGE_BYTES = 32,
 };
 
+/* What a job that ran to its end has to show, besides its model. */
+typedef struct qd_job_outcome {
+    const char *report;        /* JSON text. */
+    const qd_error *shortfall; /* Why the job fails all the same; NULL if it succeeds. */
+} qd_job_outcome;
+
 /* The right to run a job. Each claim of a job has a higher number than the last, and only the last can change it, so a
  * worker that was taken for lost cannot commit. */
 typedef struct qd_claim {
@@ -104,7 +110,7 @@ typedef struct qd_job_record {
     int64_t attempts;
     int64_t claims; /* Unlike `attempts`, it also counts the runs that an orderly stop cut short. */
 
-    qd_id result;
+    qd_id result;    /* A job that failed has one too, if it only missed its budget. */
     int64_t version; /* That the result has under the config's name; else 0. */
     qd_error error;  /* Its status is QD_OK unless the job failed. */
 

@@ -124,7 +124,7 @@ static qd_status cancel(qd_id id, qd_error *why)
 static qd_status succeed(const qd_claim *claim, const char *content, qd_file_record *result)
 {
     qd_upload *upload = stage(QD_MODEL_FILE, content);
-    qd_status status = qd_store_succeed(store, claim, &upload->file, "{\"a\":1}", &err);
+    qd_status status = qd_store_deliver(store, claim, &upload->file, (qd_job_outcome){.report = "{\"a\":1}"}, &err);
     *result = upload->file.record;
     qd_upload_destroy(upload);
     return status;

@@ -56,30 +56,37 @@ static qd_status advance(qd_records *records, const qd_claim *claim, const char 
     return qd_sql_end(&sql);
 }
 
-static qd_status succeed(qd_records *records, const qd_claim *claim, qd_file_record *result, const char *report,
-                         qd_error *err)
-{
-    qd_transaction sql = qd_sqlite_write(records, err);
-    held_job job = hold(&sql, claim);
-    qd_sqlite_add_file(&sql, result);
-    qd_name_record name = {0};
-    if (job.name[0])
-        qd_sqlite_set_name(&sql, job.name, result->id.text, &name);
-    qd_sql(&sql, "INSERT INTO reports VALUES (?1, ?2)", QD_INTEGER(job.sequence), QD_TEXT(report));
-    qd_sql(&sql,
-           "UPDATE jobs SET state = 'succeeded', progress = 1, result = ?2, version = ?3, finished_at = ?4 "
-           "WHERE sequence = ?1",
-           QD_INTEGER(job.sequence), QD_TEXT(result->id.text), QD_INTEGER(name.version),
-           QD_INTEGER(qd_timestamp_now()));
-    return qd_sqlite_end_and_announce(records, &sql);
-}
-
 static void mark_failed(qd_transaction *sql, const held_job *job, const qd_error *cause)
 {
     qd_sql(sql,
            "UPDATE jobs SET state = 'failed', error_code = ?2, error_detail = ?3, finished_at = ?4 WHERE sequence = ?1",
            QD_INTEGER(job->sequence), QD_TEXT(qd_status_code(cause->status)), QD_TEXT(cause->message),
            QD_INTEGER(qd_timestamp_now()));
+}
+
+static void mark_succeeded(qd_transaction *sql, const held_job *job, const qd_id *result)
+{
+    qd_name_record name = {0};
+    if (job->name[0])
+        qd_sqlite_set_name(sql, job->name, result->text, &name);
+    qd_sql(sql, "UPDATE jobs SET state = 'succeeded', version = ?2, finished_at = ?3 WHERE sequence = ?1",
+           QD_INTEGER(job->sequence), QD_INTEGER(name.version), QD_INTEGER(qd_timestamp_now()));
+}
+
+static qd_status deliver(qd_records *records, const qd_claim *claim, qd_file_record *result, qd_job_outcome outcome,
+                         qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    held_job job = hold(&sql, claim);
+    qd_sqlite_add_file(&sql, result);
+    qd_sql(&sql, "INSERT INTO reports VALUES (?1, ?2)", QD_INTEGER(job.sequence), QD_TEXT(outcome.report));
+    qd_sql(&sql, "UPDATE jobs SET progress = 1, result = ?2 WHERE sequence = ?1", QD_INTEGER(job.sequence),
+           QD_TEXT(result->id.text));
+    if (outcome.shortfall)
+        mark_failed(&sql, &job, outcome.shortfall);
+    else
+        mark_succeeded(&sql, &job, &result->id);
+    return qd_sqlite_end_and_announce(records, &sql);
 }
 
 static qd_status fail(qd_records *records, const qd_claim *claim, const qd_error *cause, qd_error *err)
@@ -132,7 +139,7 @@ const qd_job_queue qd_sqlite_queue = {
     .claim = claim_job,
     .check = check_claim,
     .advance = advance,
-    .succeed = succeed,
+    .deliver = deliver,
     .fail = fail,
     .retry = retry,
     .release = release,
