@@ -2,13 +2,15 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "engine/timing.h"
 
 enum {
-    TIMING_ROUNDS = 2
+    TIMING_ROUNDS = 2,
+    AMPLE_RUNS = 200, /* For a median. A tiny model would make thousands in a round. */
 };
 
-static const double round_seconds = 0.1;
+static const double longest_round_s = 0.1;
 
 typedef struct contestant {
     qd_program *program;
@@ -20,6 +22,7 @@ typedef struct comparison {
     contestant result;
     qd_judge *judge;
     qd_latencies *latencies;
+    double round_s;
 } comparison;
 
 static qd_status enter(contestant *entrant, const qd_onnx_source *file, qd_threads *threads, qd_error *err)
@@ -33,18 +36,20 @@ static qd_status enter(contestant *entrant, const qd_onnx_source *file, qd_threa
 
 static qd_status compare_on(void *context, const qd_feed *feed, qd_error *err)
 {
-    const comparison *both = context;
+    comparison *both = context;
     const qd_tensor *want;
     const qd_tensor *got;
+    double started_ms = qd_clock_ms();
     QD_TRY(qd_session_run(both->source.session, feed->inputs, &want, err));
+    both->round_s = fmin(both->round_s, AMPLE_RUNS * (qd_clock_ms() - started_ms) / 1000);
     QD_TRY_IN(qd_session_run(both->result.session, feed->inputs, &got, err), err, "the result");
     return qd_judge_add(both->judge, feed, want, got, err);
 }
 
-static qd_status time_round(const contestant *entrant, const qd_feed *feed, double *best_ms, qd_error *err)
+static qd_status time_round(const contestant *entrant, const qd_feed *feed, double seconds, double *best_ms, qd_error *err)
 {
     qd_timing timing;
-    QD_TRY(qd_session_time(entrant->session, feed->inputs, round_seconds, &timing, err));
+    QD_TRY(qd_session_time(entrant->session, feed->inputs, seconds, &timing, err));
     *best_ms = fmin(*best_ms, timing.median_ms);
     return QD_OK;
 }
@@ -55,8 +60,8 @@ static qd_status race(const comparison *both, const qd_samples *samples, qd_erro
     qd_feed feed;
     QD_TRY(qd_samples_read(samples, 0, &feed, err));
     for (int round = 0; round < TIMING_ROUNDS; round++) {
-        QD_TRY(time_round(&both->source, &feed, &both->latencies->source_ms, err));
-        QD_TRY(time_round(&both->result, &feed, &both->latencies->result_ms, err));
+        QD_TRY(time_round(&both->source, &feed, both->round_s, &both->latencies->source_ms, err));
+        QD_TRY(time_round(&both->result, &feed, both->round_s, &both->latencies->result_ms, err));
     }
     return QD_OK;
 }
@@ -75,7 +80,7 @@ qd_status qd_verify(qd_workshop *shop, const qd_onnx_source *source, const qd_on
 {
     *latencies = (qd_latencies){NAN, NAN};
     qd_judge_clear(judge);
-    comparison both = {.judge = judge, .latencies = latencies};
+    comparison both = {.judge = judge, .latencies = latencies, .round_s = longest_round_s};
     qd_status status = enter(&both.result, result, shop->threads, err);
     if (status != QD_OK)
         qd_error_prefix(err, "the result");
