@@ -30,11 +30,14 @@ def test_keep_changes_nothing(tmp_path, build):
 
 def test_auto_calibrates_if_it_can(tmp_path):
     model, data = residual_network()
-    assert set(quantize(tmp_path, model, data).precisions.values()) == {"int8"}
+    searched = quantize(tmp_path, model, data)
+    assert searched.precisions["widen"] == searched.precisions["narrow"] == "int8"
+    assert "keep" not in searched.precisions.values()
+    assert searched.report["budget"]["limits"] == {"min_sqnr_db": 20, "max_kl": 0.02}
 
     blind = quantize(tmp_path, model)
     assert set(blind.precisions.values()) == {"w8"}
-    assert blind.report["fidelity"] is None
+    assert blind.report["fidelity"] is blind.report["budget"] is blind.report["search"] is None
     assert blind.report["latency_ms"] == {"source": None, "result": None}
     assert blind.warns("has not been run")
 
@@ -125,12 +128,18 @@ def test_the_last_rule_wins(tmp_path):
 def test_a_layer_between_int8_ones_stays_float_in_onnx_runtime(tmp_path, precision):
     net = Net()
     x = "x"
-    for name in ("first", "middle", "last"):
+    for name in ("first", "before", "middle", "after"):
         x = net.op("Relu", net.conv(x, 8, 8, name=name))
     data = {"x": net.normal(16, 8, 6, 6)}
     model = net.model(data, net.conv(x, 8, 8))
     result = quantize(tmp_path, model, data, precision="int8", layers=[{"match": "middle", "precision": precision}])
+    # Only "first" and "after" give codes: 8 bits stop before a float layer, as they do before an output.
     assert result.operators_in_ort()["QLinearConv"] == 2
+    rounded = {node.input[0] for node in result.model.graph.node if node.op_type == "QuantizeLinear"}
+    (middle,) = (node for node in result.model.graph.node if node.name == "middle")
+    (source,) = (node for node in result.model.graph.node if middle.input[0] in node.output)
+    assert source.op_type == "Relu"
+    assert source.input[0] not in rounded
 
 
 def test_a_rule_can_keep_a_sum_out_of_8_bits(tmp_path):
@@ -205,7 +214,7 @@ def test_the_threads_do_not_change_the_bytes(tmp_path, build):
         ({"precision": "int7"}, "unknown precision 'int7'"),
         ({"precision": 8}, "must be a string"),
         ({"precision": "w4"}, "'w4' is not supported"),
-        ({"budget": {"min_sqnr_db": 20}}, "'budget' is not supported"),
+        ({"budget": {"min_sqnr_db": 20}}, "a budget needs data"),
         ({"batch_size": 0}, "'batch_size'"),
         ({"tags": [1]}, "'tags'"),
         ({"layers": {}}, "must be a list"),

@@ -47,7 +47,7 @@ def test_nodes_without_names_of_their_own_go_by_their_outputs(tmp_path):
     model, data = residual_network()
     for node in model.graph.node:
         node.name = "shared" if node.op_type == "Conv" else ""
-    result = quantize(tmp_path, model, data, layers=[{"match": "narrow_out", "precision": "keep"}])
+    result = quantize(tmp_path, model, data, precision="int8", layers=[{"match": "narrow_out", "precision": "keep"}])
     assert result.precisions["narrow_out"] == "keep"
     assert result.precisions["head_out"] == "int8"
 
@@ -150,7 +150,7 @@ def test_nothing_to_do_is_said_plainly(tmp_path):
     assert quantize(tmp_path, net.model(data, net.op("Relu", "x")), data).warns("nothing to quantize")
 
     model, data = transformer()
-    again = quantize(tmp_path, quantize(tmp_path, model, data).model, data)
+    again = quantize(tmp_path, quantize(tmp_path, model, data, precision="int8").model, data)
     assert again.warns("quantized already")
     assert again.report["layers"] == []
 
@@ -234,8 +234,8 @@ def test_clipping_calibrators_clip_a_lone_outlier(tmp_path):
     data["x"][1, 0, 0, 0] = 100
     model = net.model(data, net.conv("x", 1, 1, size=1))
     widths = {
-        calibrator: 255 * quantize(tmp_path, model, data, calibrator=calibrator).weights["x_scale"]
-        for calibrator in ("minmax", "percentile", "mse")
+        name: 255 * quantize(tmp_path, model, data, precision="int8", calibrator=name).weights["x_scale"]
+        for name in ("minmax", "percentile", "mse")
     }
     assert widths["minmax"] > 100
     assert 7 < widths["percentile"] < 11
