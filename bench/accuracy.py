@@ -51,7 +51,7 @@ def measure(client: Client, case: Case, limit: int | None) -> Result:
         result.stat().st_size,
         (datetime.fromisoformat(job["finished_at"]) - datetime.fromisoformat(job["started_at"])).total_seconds(),
         jobs.checker_error(result),
-        source_in_ort=score(case, feeds, source_outputs(case)[: len(feeds)]),
+        source_in_ort=score(case, feeds, source_outputs(case, feeds)),
         source_in_quantd=in_quantd(client.upload_model(case.model)),
         result_in_ort=in_ort(result),
         result_in_quantd=in_quantd(job["result"]["model"]),
@@ -103,11 +103,9 @@ def report(results: list[Result]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run accuracy", description=__doc__)
     jobs.add_options(parser, MAIN)
-    parser.add_argument("--limit", type=int, metavar="N", help="score only the first N samples, an even number")
+    jobs.add_limit(parser)
     output.add_options(parser)
     options = parser.parse_args()
-    if options.limit is not None and (options.limit < 4 or options.limit % 2):
-        parser.error("--limit must be even and at least 4, since sentences are scored in pairs")
 
     results = []
     for case in jobs.get_cases(options):

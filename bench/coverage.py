@@ -4,16 +4,14 @@ A check that fails is a row that says why, and makes the exit status 1.
 """
 
 import argparse
-import contextlib
-import sys
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from bench import jobs, layers, output, race, rivals
+from bench import checks, jobs, layers, output, race, rivals
 from bench.cases import NAMES, Array, Case, Feed
+from bench.checks import Part, Row
 from bench.score import Error
 from examples.client import local_service
 
@@ -24,26 +22,6 @@ MAX_FLOAT_TIME_RATIO = 1.3
 MAX_PEER_SHORTFALL_DB = 6
 
 Outputs = list[list[Array]]  # For each feed, all of a model's outputs.
-
-
-@dataclass
-class Row:
-    name: str
-    figures: dict[str, float] = field(default_factory=dict)
-    failures: list[str] = field(default_factory=list)
-
-    def require(self, holds: bool, failure: str) -> None:
-        if not holds:
-            self.failures.append(failure)
-
-    @contextlib.contextmanager
-    def attempt(self, what: str) -> Iterator[None]:
-        """Makes a failure of any exception. ONNX Runtime's have no narrower class in common."""
-        output.progress(f"{self.name}: {what}")
-        try:
-            yield
-        except Exception as error:
-            self.failures.append(f"{what}: {output.one_line(error)}")
 
 
 def spread_feeds(case: Case, count: int) -> list[Feed]:
@@ -145,22 +123,6 @@ def check_speed(case: Case, options: argparse.Namespace) -> Iterator[Row]:
         yield row
 
 
-@dataclass(frozen=True)
-class Part:
-    title: str
-    check: Callable[[Case, argparse.Namespace], Iterator[Row]]
-    columns: dict[str, tuple[str, str]]  # For each figure, its heading and its format.
-
-    def cells(self, row: Row) -> list[str]:
-        figures = [output.figure(row.figures.get(key), form) for key, (_, form) in self.columns.items()]
-        return [row.name, *figures, "FAILS" if row.failures else "passes"]
-
-    def report(self, rows: list[Row]) -> None:
-        header = ["Model", *(heading for heading, _ in self.columns.values()), "Verdict"]
-        output.table(self.title, header, map(self.cells, rows))
-        output.notes(f"{row.name}: {failure}" for row in rows for failure in row.failures)
-
-
 PARTS = {
     "float": Part("The float sources in quantd", check_float, {"sqnr_db": ("dB against ORT", ".0f")}),
     "int8": Part(
@@ -216,13 +178,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    cases = jobs.get_cases(options)
-    results = {}
-    for name in options.parts:
-        results[name] = [row for case in cases for row in PARTS[name].check(case, options)]
-        PARTS[name].report(results[name])
-    output.finish({name: list(map(asdict, rows)) for name, rows in results.items()}, race.quantd_isa(), options.json)
-    sys.exit(int(any(row.failures for rows in results.values() for row in rows)))
+    checks.run(PARTS, jobs.get_cases(options), options)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,15 @@ def add_options(parser: argparse.ArgumentParser, names: list[str]) -> None:
     parser.add_argument("--cases", nargs="+", choices=names, default=names)
 
 
+def add_limit(parser: argparse.ArgumentParser) -> None:
+    def sample_count(text: str) -> int:
+        if int(text) < 4 or int(text) % 2:
+            raise argparse.ArgumentTypeError("must be even and at least 4, since sentences are scored in pairs")
+        return int(text)
+
+    parser.add_argument("--limit", type=sample_count, metavar="N", help="score only the first N samples")
+
+
 def get_cases(options: argparse.Namespace) -> list[Case]:
     """Builds those that the zoo lacks."""
     cases = [Case(name) for name in options.cases]

@@ -13,6 +13,8 @@ import onnxruntime as ort
 
 from examples.client import Json
 
+ORT_VERSION: str = ort.__version__
+
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the JSON there, not after the tables")
@@ -55,8 +57,8 @@ def finish(results: Json, isa: str, destination: Path | None) -> None:
     model_name = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     cpu = model_name[1] if model_name else platform.machine()
     cores = len(os.sched_getaffinity(0))
-    print(f"\nMeasured on {count(cores, 'core')} of {cpu}; quantd on {isa}; ONNX Runtime {ort.__version__}.")
-    text = json.dumps({"machine": {"cpu": cpu, "cores": cores, "isa": isa, "onnxruntime": ort.__version__}} | results)
+    print(f"\nMeasured on {count(cores, 'core')} of {cpu}; quantd on {isa}; ONNX Runtime {ORT_VERSION}.")
+    text = json.dumps({"machine": {"cpu": cpu, "cores": cores, "isa": isa, "onnxruntime": ORT_VERSION}} | results)
     if destination:
         destination.write_text(text + "\n")
     else:

@@ -28,6 +28,10 @@ SETTLE_SECONDS = 0.1  # Lets the last entrant's threads stop spinning.
 
 def add_options(parser: argparse.ArgumentParser, seconds: float) -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], help="default: 1 2")
+    add_turns(parser, seconds)
+
+
+def add_turns(parser: argparse.ArgumentParser, seconds: float) -> None:
     parser.add_argument("--rounds", type=int, default=4, help="turns of each entrant (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=seconds, help="length of a turn (default: %(default)s)")
 

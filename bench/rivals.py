@@ -17,6 +17,7 @@ from onnxruntime import quantization as ort
 
 from bench import output, race
 from bench.cases import Case
+from bench.opset import load_source
 
 # The ranges do not change a result's speed, and the percentile calibrator keeps every activation that it sees.
 CALIBRATION_FEEDS = 16
@@ -35,15 +36,6 @@ RECIPES: dict[str, dict[str, Any]] = {
 
 class RecipeError(Exception):
     """A recipe made nothing of a model, or something that ONNX Runtime cannot run."""
-
-
-def load_source(case: Case) -> onnx.ModelProto:
-    """Per-channel scales need opset 13, and ONNX Runtime does not raise it by itself."""
-    model = onnx.load(case.model)
-    if next(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")) < 13:
-        model = onnx.version_converter.convert_version(model, 13)
-        model.ir_version = max(model.ir_version, 7)
-    return model
 
 
 def quantize(case: Case, recipe: str, result: Path) -> None:

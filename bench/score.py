@@ -24,6 +24,15 @@ class Score:
     kl: float | None
     agreement: float | None  # How often the top class is the source's, in points of 100.
 
+    @property
+    def error(self) -> float:
+        """KL where there is one, else the noise's share of the signal."""
+        return noise_share(self.sqnr_db) if self.kl is None else self.kl
+
+
+def noise_share(sqnr_db: float) -> float:
+    return 10 ** (-sqnr_db / 10)
+
 
 @dataclass
 class Error:
@@ -85,20 +94,22 @@ def task_score(case: Case, metric: str, answers: Array) -> float:
     return float(100 * np.corrcoef(ranks(cosines), ranks(labels[0::2]))[0, 1])
 
 
-def source_outputs(case: Case) -> Array:
-    """The source's first output in ONNX Runtime for each evaluation feed: computed once, and mapped from a file."""
-    cache = case.folder / "reference.npy"
-    if not cache.exists():
-        output.progress(f"{case.name}: keeping the source's outputs in {cache}")
-        session, feeds = race.ort_session(case.model), list(case.feeds("eval"))
-        first = session.run(None, feeds[0])[0]
-        unfinished = cache.with_suffix(".part")
-        rows = np.lib.format.open_memmap(unfinished, "w+", first.dtype, (len(feeds), *first.shape))
-        for row, feed in zip(rows, feeds, strict=True):
-            row[...] = session.run(None, feed)[0]
-        rows.flush()
-        unfinished.rename(cache)
-    return np.asarray(np.load(cache, mmap_mode="r"))
+def source_outputs(case: Case, feeds: list[Feed]) -> Array:
+    """The source's first output in ONNX Runtime for the first evaluation feeds: computed once, kept in a file."""
+    for cache in case.folder.glob("reference*.npy"):
+        if len(kept := np.load(cache, mmap_mode="r")) >= len(feeds):
+            return np.asarray(kept[: len(feeds)])
+    cache = case.folder / f"reference-{len(feeds)}.npy"
+    output.progress(f"{case.name}: keeping the source's outputs in {cache}")
+    session = race.ort_session(case.model)
+    first = session.run(None, feeds[0])[0]
+    unfinished = cache.with_suffix(".part")
+    rows = np.lib.format.open_memmap(unfinished, "w+", first.dtype, (len(feeds), *first.shape))
+    for row, feed in zip(rows, feeds, strict=True):
+        row[...] = session.run(None, feed)[0]
+    rows.flush()
+    unfinished.rename(cache)
+    return np.asarray(rows)
 
 
 def score(case: Case, feeds: list[Feed], outputs: Iterable[Array]) -> Score:
@@ -106,7 +117,7 @@ def score(case: Case, feeds: list[Feed], outputs: Iterable[Array]) -> Score:
     metric = case.task["metric"]
     error = Error()
     answers, divergences, agreements = [], [], []
-    for feed, whole, reference in zip(feeds, outputs, source_outputs(case)[: len(feeds)], strict=True):
+    for feed, whole, reference in zip(feeds, outputs, source_outputs(case, feeds), strict=True):
         unpadded = feed["attention_mask"] != 0 if metric == "spearman" else ...
         got, want = whole[unpadded], reference[unpadded]
         error.add(got, want)
