@@ -3,14 +3,14 @@
 #include <math.h>
 
 #include "base/name.h"
-#include "base/numbers.h"
 #include "quant/settings.h"
+#include "quant/target.h"
 
 static const qd_choice precision = {
     "precision",
-    QD_WORDS("auto", "int8", "int8-dynamic", "w8", "keep"),
-    QD_WORDS("w8a16", "w4", "fp8", "fp16", "bf16", "msfp11", "msfp12", "msfp13", "msfp14", "msfp15", "msfp16", "mx4",
-             "mx6", "mx9", "mxint8", "mxfp8", "mxfp6", "mxfp4", "nvfp4", "bfp"),
+    QD_WORDS("auto", "int8", "int8-dynamic", "w8", "keep", "w8a16", "fp16", "bf16"),
+    QD_WORDS("w4", "fp8", "msfp11", "msfp12", "msfp13", "msfp14", "msfp15", "msfp16", "mx4", "mx6", "mx9", "mxint8",
+             "mxfp8", "mxfp6", "mxfp4", "nvfp4", "bfp"),
 };
 static const qd_choice optimize = {"optimize", QD_WORDS("latency", "size"), NULL};
 static const qd_choice technique = {
@@ -18,13 +18,10 @@ static const qd_choice technique = {
 static const qd_choice format = {"format", QD_WORDS("qdq", "qoperator"), QD_WORDS("bfp-ops")};
 static const qd_choice calibrator = {"calibrator", QD_WORDS("auto", "minmax", "percentile", "entropy", "mse"), NULL};
 static const qd_choice external_data = {"external_data", QD_WORDS("auto", "always", "never"), NULL};
-
-/* Keys whose values make no difference yet. */
-static const qd_choice other_choices[] = {
-    {"target", QD_WORDS("cpu", "quantd"), QD_WORDS("tensorrt")},
-    {"rest", QD_WORDS("keep"), QD_WORDS("fp32", "fp16", "bf16")},
-    {"device", QD_WORDS("auto", "cpu"), QD_WORDS("cuda")},
-};
+static const qd_choice target = {"target", QD_WORDS("cpu", "quantd", "tensorrt"), NULL};
+static const qd_choice device = {"device", QD_WORDS("auto", "cpu"), QD_WORDS("cuda")};
+static const qd_choice rest = {"rest", QD_WORDS("keep", "fp32", "fp16", "bf16"), NULL};
+static const qd_dtype rest_types[] = {QD_UNTYPED, QD_F32, QD_F16, QD_BF16};
 
 static const char *const *const built_keys =
     QD_WORDS("precision", "budget", "optimize", "time_limit_s", "plan", "skip", "calibrator", "format", "target",
@@ -162,6 +159,19 @@ static qd_status read_search(qd_config *config, qd_error *err)
     return read_time_limit(config, err);
 }
 
+/* A precision of fp16 or bf16 is the default here too. */
+static qd_status read_rest(qd_config *config, qd_error *err)
+{
+    bool is_implied =
+        qd_precision_float_type(config->precision) != QD_UNTYPED && !json_object_get(config->filled, "rest");
+    if (is_implied && json_object_set_new(config->filled, "rest", json_string(precision.built[config->precision])) != 0)
+        return qd_fail_memory(err);
+    int index;
+    QD_TRY(qd_settings_read_choice(config->filled, &rest, &index, err));
+    config->rest = rest_types[index];
+    return QD_OK;
+}
+
 static qd_status read_all(qd_config *config, qd_error *err)
 {
     int index;
@@ -174,12 +184,15 @@ static qd_status read_all(qd_config *config, qd_error *err)
     config->external_data = (qd_external_data)index;
     QD_TRY(qd_settings_read_choice(config->filled, &format, &index, err));
     config->format = (qd_result_format)index;
-    for (size_t i = 0; i < QD_COUNT(other_choices); i++)
-        QD_TRY(qd_settings_read_choice(config->filled, &other_choices[i], &index, err));
+    QD_TRY(qd_settings_read_choice(config->filled, &target, &index, err));
+    config->target = (qd_target)index;
+    QD_TRY(read_rest(config, err));
+    QD_TRY(qd_settings_read_choice(config->filled, &device, &index, err));
     QD_TRY(read_rules(config, err));
     QD_TRY(read_search(config, err));
     QD_TRY(read_skipped(config, err));
     QD_TRY(read_batch_size(config, err));
+    QD_TRY(qd_target_check(config, err));
     return check_labels(config->filled, err);
 }
 
@@ -201,6 +214,24 @@ void qd_config_deinit(qd_config *config)
     qd_free(config->rules.items);
     qd_free(config->plan.items);
     *config = (qd_config){0};
+}
+
+bool qd_config_asks_for(const qd_config *config, qd_precision wanted)
+{
+    bool asks = config->precision == wanted;
+    asks |= config->rest != QD_UNTYPED && config->rest == qd_precision_float_type(wanted);
+    for (size_t i = 0; i < config->rules.count; i++)
+        asks |= config->rules.items[i].precision == wanted;
+    for (size_t i = 0; i < config->plan.count; i++)
+        asks |= config->plan.items[i].precision == wanted;
+    return asks;
+}
+
+qd_dtype qd_precision_float_type(qd_precision value)
+{
+    if (value == QD_PRECISION_FP16)
+        return QD_F16;
+    return value == QD_PRECISION_BF16 ? QD_BF16 : QD_UNTYPED;
 }
 
 const char *qd_precision_name(qd_precision value)

@@ -15,7 +15,17 @@ typedef enum qd_precision {
     QD_PRECISION_INT8_DYNAMIC,
     QD_PRECISION_W8,
     QD_PRECISION_KEEP,
+    QD_PRECISION_W8A16,
+    QD_PRECISION_FP16,
+    QD_PRECISION_BF16,
+    QD_PRECISION_COUNT
 } qd_precision;
+
+typedef enum qd_target {
+    QD_TARGET_CPU,
+    QD_TARGET_QUANTD,
+    QD_TARGET_TENSORRT,
+} qd_target;
 
 typedef enum qd_calibrator {
     QD_CALIBRATOR_AUTO,
@@ -70,6 +80,8 @@ typedef struct qd_config {
     bool skips[QD_TECHNIQUE_COUNT];
     qd_external_data external_data;
     qd_result_format format;
+    qd_target target;
+    qd_dtype rest;     /* The type of what is left in floating point; QD_UNTYPED to keep the source's. */
     size_t batch_size; /* 0 for the dataset's default. */
     QD_LIST(qd_layer_rule) rules;
 
@@ -84,6 +96,22 @@ typedef struct qd_config {
 qd_status qd_config_init(qd_config *config, json_t *json, qd_error *err);
 void qd_config_deinit(qd_config *config);
 
+/* Whether its precision, its `rest`, a rule or its plan names that precision. */
+bool qd_config_asks_for(const qd_config *config, qd_precision wanted);
+
 const char *qd_precision_name(qd_precision value);
+
+/* The type of fp16 or bf16; QD_UNTYPED for any other precision. */
+qd_dtype qd_precision_float_type(qd_precision value);
+
+static inline bool qd_precision_quantizes(qd_precision value)
+{
+    return value != QD_PRECISION_KEEP && qd_precision_float_type(value) == QD_UNTYPED;
+}
+
+static inline bool qd_precision_is_calibrated(qd_precision value)
+{
+    return value == QD_PRECISION_INT8 || value == QD_PRECISION_W8A16;
+}
 
 #endif

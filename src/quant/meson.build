@@ -34,6 +34,7 @@ core_sources += files(
   'smoothing.c',
   'survey.c',
   'taps.c',
+  'target.c',
   'verdict.c',
   'verify.c',
   'weights.c',

@@ -5,23 +5,16 @@
 
 #include "base/numbers.h"
 #include "quant/rules.h"
-
-static bool asks_for_calibration(const qd_config *config)
-{
-    bool calibrates = config->precision == QD_PRECISION_INT8;
-    for (size_t i = 0; i < config->rules.count; i++)
-        calibrates |= config->rules.items[i].precision == QD_PRECISION_INT8;
-    for (size_t i = 0; i < config->plan.count; i++)
-        calibrates |= config->plan.items[i].precision == QD_PRECISION_INT8;
-    return calibrates;
-}
+#include "quant/target.h"
 
 qd_status qd_plan_check_data(const qd_config *config, bool has_calibration, bool has_validation, qd_error *err)
 {
-    if (asks_for_calibration(config) && !has_calibration)
-        return qd_fail(
-            err, QD_DATA_REQUIRED,
-            "precision 'int8' needs calibration data: give some, or use 'int8-dynamic' or 'w8', which need none");
+    bool has_dynamic = qd_target_runs(config->target, QD_PRECISION_INT8_DYNAMIC);
+    for (qd_precision precision = 0; precision < QD_PRECISION_COUNT && !has_calibration; precision++)
+        if (qd_precision_is_calibrated(precision) && qd_config_asks_for(config, precision))
+            return qd_fail(err, QD_DATA_REQUIRED, "precision '%s' needs calibration data: give some, or use %s",
+                           qd_precision_name(precision),
+                           has_dynamic ? "'int8-dynamic' or 'w8', which need none" : "'w8', which needs none");
     if (config->budget.is_given && !has_calibration && !has_validation)
         return qd_fail(err, QD_DATA_REQUIRED, "a budget needs data to be measured on: give calibration data");
     return QD_OK;
@@ -52,6 +45,15 @@ static const qd_plan_entry *entry_for(const planner *work, const char *name)
     return NULL;
 }
 
+/* A layer that is to be fp16 or bf16 is analysed as one that is kept, since narrowing comes last. */
+static qd_precision set_float_type_aside(qd_layer *layer, qd_precision precision)
+{
+    if (qd_precision_float_type(precision) == QD_UNTYPED)
+        return precision;
+    layer->float_type = qd_precision_float_type(precision);
+    return QD_PRECISION_KEEP;
+}
+
 static void choose(const planner *work, qd_layer *layer, const qd_node *node)
 {
     const qd_layer_rule *rule = qd_rule_for(work->config, node);
@@ -61,9 +63,10 @@ static void choose(const planner *work, qd_layer *layer, const qd_node *node)
         settle(layer, rule->precision, "a rule in the config's layers");
     if (entry)
         settle(layer, entry->precision, "the config's plan");
+    layer->precision = set_float_type_aside(layer, layer->precision);
     if (entry && entry->fitted_as != QD_PRECISION_AUTO && work->has_calibration) {
+        layer->replayed = layer->precision;
         layer->precision = entry->fitted_as;
-        layer->replayed = entry->precision;
     }
     if (layer->precision != QD_PRECISION_AUTO)
         return;
@@ -89,8 +92,9 @@ static const char *objection(qd_layer_kind kind, qd_precision precision)
     if (precision == QD_PRECISION_KEEP)
         return NULL;
     if (kind == QD_LAYER_ATTENTION)
-        return precision == QD_PRECISION_INT8 ? NULL
-                                              : "an attention product has no weights, and is quantized only as int8";
+        return qd_precision_is_calibrated(precision)
+                   ? NULL
+                   : "an attention product has no weights, and is quantized only as int8 or w8a16";
     if (precision == QD_PRECISION_W8)
         return NULL;
     if (kind == QD_LAYER_EMBEDDING)
@@ -102,9 +106,9 @@ static const char *objection(qd_layer_kind kind, qd_precision precision)
     return NULL;
 }
 
-bool qd_layer_can_be(const qd_layer *layer, qd_precision precision)
+bool qd_layer_can_be(const qd_layer *layer, qd_precision precision, qd_target target)
 {
-    return !objection(layer->kind, precision);
+    return qd_target_runs(target, precision) && !objection(layer->kind, precision);
 }
 
 /* Not every kind of layer has every precision; it gets the nearest that it has. */
@@ -119,7 +123,7 @@ static void warn_of_idle_rules(qd_workshop *shop, const qd_plan *plan, const qd_
 {
     for (size_t i = 0; i < config->rules.count; i++) {
         const qd_layer_rule *rule = &config->rules.items[i];
-        bool has_effect = rule->precision == QD_PRECISION_KEEP;
+        bool has_effect = !qd_precision_quantizes(rule->precision);
         for (size_t j = 0; !has_effect && j < plan->layers.count; j++)
             has_effect = qd_rule_matches(rule, qd_layer_node(&plan->layers.items[j], graph));
         if (!has_effect)

@@ -21,6 +21,7 @@ typedef struct qd_layer {
     qd_precision
         fitted_as;         /* The one that it is analysed for. A search, or a replay of one, changes the above later. */
     qd_precision replayed; /* What a replayed plan changes it to; auto for nothing. */
+    qd_dtype float_type;   /* Of fp16 or bf16, if that was asked for: it is `keep` until it is narrowed. */
     bool is_searched;
     const char *reason;
     qd_channels *input; /* NULL unless surveyed. */
@@ -48,8 +49,8 @@ bool qd_plan_is_searched(const qd_plan *plan);
 /* Gives each layer the precision that the config's plan ends with, once the analysis is over. */
 void qd_plan_replay(qd_plan *plan);
 
-/* Whether a layer of its kind has that precision. */
-bool qd_layer_can_be(const qd_layer *layer, qd_precision precision);
+/* Whether a layer of its kind has that precision on that target. */
+bool qd_layer_can_be(const qd_layer *layer, qd_precision precision, qd_target target);
 
 static inline qd_value *qd_layer_output(const qd_layer *layer, const qd_graph *model)
 {
@@ -64,7 +65,7 @@ static inline qd_node *qd_layer_node(const qd_layer *layer, const qd_graph *mode
 /* How many of the layer's first inputs are activations that it reads as codes with a calibrated range. */
 static inline size_t qd_layer_coded_inputs(const qd_layer *layer)
 {
-    if (layer->precision != QD_PRECISION_INT8)
+    if (!qd_precision_is_calibrated(layer->precision))
         return 0;
     return layer->kind == QD_LAYER_ATTENTION ? 2 : 1;
 }

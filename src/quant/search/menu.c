@@ -51,7 +51,7 @@ static void list_options(const qd_menu *menu, size_t index, qd_cost in_float)
     weights weight = weights_for[menu->search->config->optimize];
     qd_choices *choices = &menu->layers[index];
     for (size_t i = 0; layer->is_searched && i < QD_COUNT(precisions); i++)
-        if (qd_layer_can_be(layer, precisions[i]))
+        if (qd_layer_can_be(layer, precisions[i], menu->search->config->target))
             choices->options[choices->count++] = (qd_option){.precision = precisions[i]};
     if (choices->count == 0)
         choices->options[choices->count++] = (qd_option){.precision = layer->precision};
