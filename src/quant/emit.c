@@ -1,95 +1,100 @@
 #include "quant/emit.h"
 
+#include <math.h>
+
 #include "graph/attr.h"
+#include "quant/activations.h"
 #include "quant/emit_layer.h"
+#include "quant/narrow/casts.h"
+#include "quant/narrow/float_ops.h"
+#include "quant/narrow/narrowing.h"
 #include "quant/qoperator.h"
 #include "quant/shields.h"
-
-/* What has been made of one site, so that its readers share it. */
-typedef struct made {
-    qd_value *scale; /* Of a range's owner. */
-    qd_value *zero_point;
-    qd_value *restored; /* After QuantizeLinear and DequantizeLinear. */
-    qd_node *dynamic_quantizer;
-} made;
+#include "quant/target.h"
 
 typedef struct emitter {
     qd_graph *model;
     const qd_placement *placement;
-    made *made; /* One for each site. */
+    const qd_target_rules *target;
+    qd_activations activations;
 } emitter;
 
-static made *made_of(const emitter *emit, const qd_site *site)
+/* Deinit its activations even on failure. */
+static qd_status start(emitter *emit, qd_graph *model, const qd_plan *plan, const qd_placement *placement,
+                       qd_error *err)
 {
-    return &emit->made[site - emit->placement->sites];
+    *emit = (emitter){.model = model, .placement = placement, .target = qd_rules_of(plan->target)};
+    return qd_activations_init(&emit->activations, model, plan, placement, err);
 }
 
-static qd_builder builder_after(const emitter *emit, const qd_site *site)
+static const qd_site *input_site(const emitter *emit, const qd_node *node, size_t slot)
 {
-    return qd_builder_after(qd_graph_scope(emit->model, site->scope), qd_site_value(site, emit->model));
+    return qd_site_of(emit->placement, node->graph, node->inputs[slot]);
 }
 
-/* `value` after QuantizeLinear and DequantizeLinear with the site's range. */
-static qd_value *round_trip(const emitter *emit, const qd_builder *b, const qd_site *site, qd_value *value)
+/* With as much room again for the sums that it is added to. */
+static bool bias_fits_int32(const qd_layer *layer, const qd_node *node, float input_scale)
 {
-    made *owner = made_of(emit, site->owner);
-    if (!owner->scale) {
-        uint8_t zero_point = (uint8_t)site->owner->coding.zero_point;
-        owner->scale = qd_build_constant(b, "scale", QD_F32, QD_SCALAR_SHAPE, &site->owner->coding.scale);
-        owner->zero_point = qd_build_constant(b, "zero_point", QD_U8, QD_SCALAR_SHAPE, &zero_point);
+    const qd_tensor *bias = qd_layer_bias(node, layer->kind);
+    const qd_tensor *scales = &layer->rounded[0].scales;
+    for (size_t i = 0; bias && i < qd_tensor_count(bias); i++) {
+        float scale = input_scale * ((const float *)scales->data)[i % qd_tensor_count(scales)];
+        if (!isnormal(scale) || fabs(qd_tensor_number(bias, i)) / scale > 0x1p30)
+            return false;
     }
-    qd_value *codes = QD_BUILD(b, "QuantizeLinear", value, owner->scale, owner->zero_point);
-    return QD_BUILD(b, "DequantizeLinear", codes, owner->scale, owner->zero_point);
+    return true;
 }
 
-static qd_value *restored_activation(const emitter *emit, const qd_site *site)
+static void emit_calibrated(const emitter *emit, const qd_layer *layer, qd_node *node)
 {
-    made *own = made_of(emit, site);
-    qd_builder b = builder_after(emit, site);
-    if (!own->restored)
-        own->restored = round_trip(emit, &b, site, qd_site_value(site, emit->model));
-    return own->restored;
-}
-
-static void store_as_codes(const emitter *emit, const qd_site *site)
-{
-    qd_value *restored = restored_activation(emit, site);
-    if (!restored || restored->producer->graph->arena.failed)
+    float input_scale = qd_activation_scale(&emit->activations, input_site(emit, node, 0), layer->precision);
+    for (size_t slot = 0; slot < qd_layer_coded_inputs(layer); slot++)
+        qd_node_set_input(node, slot,
+                          qd_restored_activation(&emit->activations, input_site(emit, node, slot), layer->precision));
+    if (layer->kind == QD_LAYER_ATTENTION || node->graph->arena.failed)
         return;
-    const qd_node *quantizer = restored->producer->inputs[0]->producer;
-    QD_EACH_USE(use, qd_site_value(site, emit->model))
-        if (use->node != quantizer)
-            qd_node_set_input(use->node, use->slot, restored);
-}
-
-static const qd_node *dynamic_quantizer(const emitter *emit, const qd_site *site)
-{
-    static const char *const roles[] = {"codes", "scale", "zero_point"};
-    made *own = made_of(emit, site);
-    if (own->dynamic_quantizer)
-        return own->dynamic_quantizer;
-    qd_builder b = builder_after(emit, site);
-    own->dynamic_quantizer = qd_node_create(b.graph, "DynamicQuantizeLinear", 1, 3, b.before);
-    qd_node_set_input(own->dynamic_quantizer, 0, qd_site_value(site, emit->model));
-    for (size_t slot = 0; slot < 3; slot++)
-        qd_node_set_output(own->dynamic_quantizer, slot, qd_build_value(&b, roles[slot]));
-    return own->dynamic_quantizer;
+    /* An int8 layer's weights were given scales that leave room for its bias. */
+    bool overflows = layer->precision == QD_PRECISION_W8A16 && !bias_fits_int32(layer, node, input_scale);
+    if (overflows || emit->target->has_float_biases)
+        qd_emit_dequantized_weights(layer, node);
+    else
+        qd_emit_int8_weights(layer, node, input_scale);
+    if (overflows)
+        qd_shield_float_bias(node);
 }
 
 static qd_status emit_layer(const emitter *emit, const qd_layer *layer, qd_node *node, qd_error *err)
 {
-    const qd_site *input = qd_site_of(emit->placement, node->graph, node->inputs[0]);
-    if (layer->precision == QD_PRECISION_W8)
+    if (layer->precision == QD_PRECISION_W8 && emit->target->has_bare_weights)
+        qd_emit_dequantized_weights(layer, node);
+    else if (layer->precision == QD_PRECISION_W8)
         qd_emit_w8(layer, node);
     else if (layer->precision == QD_PRECISION_INT8_DYNAMIC)
-        qd_emit_dynamic(layer, node, dynamic_quantizer(emit, input));
-    else if (layer->precision == QD_PRECISION_INT8 && layer->kind != QD_LAYER_ATTENTION)
-        qd_emit_int8_weights(layer, node, input->owner->coding.scale);
-
-    for (size_t slot = 0; slot < qd_layer_coded_inputs(layer); slot++)
-        qd_node_set_input(node, slot,
-                          restored_activation(emit, qd_site_of(emit->placement, node->graph, node->inputs[slot])));
+        qd_emit_dynamic(layer, node, qd_dynamic_quantizer(&emit->activations, input_site(emit, node, 0)));
+    else if (qd_precision_is_calibrated(layer->precision))
+        emit_calibrated(emit, layer, node);
     return qd_graph_status(emit->model, err);
+}
+
+/* A tied matrix is restored first, and transposed after that. */
+static void transpose_restored_weights(qd_node *dequantize)
+{
+    const qd_node *transpose = qd_value_made_by(dequantize->inputs[0], "Transpose");
+    if (!transpose || transpose->attrs || !qd_value_constant(transpose->inputs[0]) || transpose->inputs[0]->rank != 2)
+        return;
+    qd_node_set_input(dequantize, 0, transpose->inputs[0]);
+    qd_attr_set_int(dequantize, "axis", qd_attr_int(dequantize, "axis", 1) % 2 == 0);
+    qd_builder b = qd_builder_after(dequantize->graph, dequantize->outputs[0]);
+    qd_value_redirect(dequantize->outputs[0], QD_BUILD(&b, "Transpose", dequantize->outputs[0]));
+}
+
+static qd_status bare_weights(qd_graph *graph, void *context, qd_error *err)
+{
+    (void)context;
+    QD_EACH_NODE(node, graph)
+        if (qd_node_is(node, "DequantizeLinear"))
+            transpose_restored_weights(node);
+    return qd_graph_status(graph, err);
 }
 
 static qd_status tidy(qd_graph *graph, void *context, qd_error *err)
@@ -99,36 +104,59 @@ static qd_status tidy(qd_graph *graph, void *context, qd_error *err)
     return qd_graph_sort(graph, err);
 }
 
-static qd_status emit_all(const emitter *emit, const qd_plan *plan, const qd_config *config, qd_error *err)
+static void store_sites(const emitter *emit)
+{
+    for (const qd_site *site = emit->placement->sites; site < emit->placement->sites + emit->placement->count; site++) {
+        if (site->storage == QD_STORED_AS_CODES && emit->target->carries_codes)
+            qd_share_codes_with_sums(&emit->activations, site);
+        else if (site->storage == QD_STORED_AS_CODES)
+            qd_store_as_codes(&emit->activations, site);
+    }
+}
+
+static qd_status quantize(const emitter *emit, const qd_plan *plan, qd_result_format format, qd_error *err)
 {
     for (size_t i = 0; i < plan->layers.count; i++)
         QD_TRY(emit_layer(emit, &plan->layers.items[i], qd_layer_node(&plan->layers.items[i], emit->model), err));
-    QD_TRY(qd_shield_float_layers(emit->model, plan, emit->placement, err));
-    for (size_t i = 0; i < emit->placement->count; i++)
-        if (emit->placement->sites[i].storage == QD_STORED_AS_CODES)
-            store_as_codes(emit, &emit->placement->sites[i]);
-    if (config->format == QD_FORMAT_QDQ)
+    if (emit->target->has_bare_weights)
+        QD_TRY(qd_graph_walk(emit->model, bare_weights, NULL, err));
+    if (emit->target->needs_shields)
+        QD_TRY(qd_shield_float_layers(emit->model, plan, emit->placement, err));
+    store_sites(emit);
+    if (emit->target->needs_shields && format == QD_FORMAT_QDQ)
         qd_shield_integer_products(emit->model, plan);
     QD_TRY(qd_graph_walk(emit->model, tidy, NULL, err));
-    return config->format == QD_FORMAT_QOPERATOR ? qd_convert_to_qoperators(emit->model, err) : QD_OK;
+    return format == QD_FORMAT_QOPERATOR ? qd_convert_to_qoperators(emit->model, err) : QD_OK;
 }
 
 qd_status qd_emit(qd_graph *model, const qd_plan *plan, const qd_placement *placement, const qd_config *config,
                   qd_error *err)
 {
-    emitter emit = {model, placement, QD_NEW_ARRAY(made, placement->count)};
-    qd_status status = emit.made ? emit_all(&emit, plan, config, err) : qd_fail_memory(err);
-    qd_free(emit.made);
-    return status;
+    emitter emit;
+    qd_status status = start(&emit, model, plan, placement, err);
+    if (status == QD_OK)
+        status = quantize(&emit, plan, config->format, err);
+    qd_activations_deinit(&emit.activations);
+    if (status != QD_OK || !plan->narrowing)
+        return status;
+    QD_TRY(qd_narrow(model, plan, placement, config, err));
+    return qd_graph_walk(model, tidy, NULL, err);
 }
 
 /* The rounding of a convolution's output is the convolution's doing, unless another layer would round it anyway. */
-static qd_value *rounded_like(const emitter *emit, const qd_site *site, qd_value *value)
+static qd_value *rounded_like(const emitter *emit, const qd_layer *layer, const qd_site *site, qd_value *value)
 {
-    if (site->storage != QD_STORED_AS_CODES || site->is_layer_input)
+    if (site->storage != QD_STORED_AS_CODES || site->is_layer_input || emit->target->carries_codes)
         return value;
-    qd_builder b = qd_builder_after(qd_graph_scope(emit->model, site->scope), value);
-    return round_trip(emit, &b, site, value);
+    return qd_round_trip(&emit->activations, site, layer->precision, value);
+}
+
+static qd_value *narrow_twin(qd_node *twin, qd_dtype dtype)
+{
+    for (size_t slot = 0; slot < twin->input_count; slot++)
+        if (qd_input_has_op_type(qd_float_op_of(twin), twin, slot))
+            qd_node_set_input(twin, slot, qd_build_cast(twin->graph, twin->inputs[slot], dtype));
+    return qd_build_cast(twin->graph, qd_node_first_output(twin), QD_F32);
 }
 
 static qd_status emit_twin(const emitter *emit, const qd_layer *layer, qd_value **output, qd_error *err)
@@ -145,21 +173,23 @@ static qd_status emit_twin(const emitter *emit, const qd_layer *layer, qd_value 
     QD_TRY(qd_graph_status(node->graph, err));
     *output = qd_node_first_output(twin);
     QD_TRY(emit_layer(emit, layer, twin, err));
-    if (layer->precision == QD_PRECISION_INT8)
-        *output = rounded_like(emit, qd_site_of(emit->placement, node->graph, original), *output);
+    if (qd_precision_is_calibrated(layer->precision))
+        *output = rounded_like(emit, layer, qd_site_of(emit->placement, node->graph, original), *output);
+    else if (!qd_precision_quantizes(layer->precision))
+        *output = narrow_twin(twin, qd_precision_float_type(layer->precision));
     return qd_graph_status(node->graph, err);
 }
 
 qd_status qd_emit_twins(qd_graph *model, const qd_plan *plan, const qd_placement *placement, qd_value **twins,
                         qd_error *err)
 {
-    emitter emit = {model, placement, QD_NEW_ARRAY(made, placement->count)};
-    qd_status status = emit.made ? QD_OK : qd_fail_memory(err);
+    emitter emit;
+    qd_status status = start(&emit, model, plan, placement, err);
     for (size_t i = 0; status == QD_OK && i < plan->layers.count; i++) {
         twins[i] = NULL;
         if (plan->layers.items[i].precision != QD_PRECISION_KEEP)
             status = emit_twin(&emit, &plan->layers.items[i], &twins[i], err);
     }
-    qd_free(emit.made);
+    qd_activations_deinit(&emit.activations);
     return status;
 }

@@ -5,19 +5,24 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "engine/ahead_of_time.h"
 #include "engine/engine.h"
 #include "onnx/onnx.h"
+#include "onnx/upgrade.h"
 #include "quant/analysis.h"
 #include "quant/calibrate.h"
 #include "quant/emit.h"
 #include "quant/layer_error.h"
+#include "quant/narrow/float_ops.h"
+#include "quant/narrow/narrowing.h"
 #include "quant/prepare.h"
 #include "quant/report.h"
 #include "quant/rules.h"
 #include "quant/search/search.h"
 
 enum {
-    FEWEST_GOOD_FEEDS = 8
+    FEWEST_GOOD_FEEDS = 8,
+    INT16_OPSET = 21,
 };
 
 typedef struct job {
@@ -29,6 +34,7 @@ typedef struct job {
     qd_graph *graph;
     qd_dataset *calibration;
     qd_dataset *validation;
+    qd_narrowing narrowing;
     qd_plan plan;
     qd_samples shaping;
     qd_samples judging;
@@ -49,6 +55,7 @@ static void deinit(job *self)
     qd_onnx_draft_deinit(&self->result);
     qd_placement_deinit(&self->placement);
     qd_plan_deinit(&self->plan);
+    qd_narrowing_deinit(&self->narrowing);
     qd_dataset_destroy(self->validation);
     qd_dataset_destroy(self->calibration);
     qd_graph_destroy(self->graph);
@@ -122,8 +129,9 @@ static void divide_samples(job *self)
     warn_of_leftovers(self, &calibration);
     warn_of_leftovers(self, &self->judging);
 
-    bool calibrates = qd_plan_uses(&self->plan, QD_PRECISION_INT8);
-    bool learns = qd_plan_is_searched(&self->plan) || qd_analysis_uses_data(&self->plan, self->graph);
+    bool calibrates = qd_plan_uses(&self->plan, QD_PRECISION_INT8) || qd_plan_uses(&self->plan, QD_PRECISION_W8A16);
+    bool learns = calibrates || (self->plan.narrowing && self->calibration) || qd_plan_is_searched(&self->plan) ||
+                  qd_analysis_uses_data(&self->plan, self->graph);
     self->is_held_out = self->validation || !learns || calibration.count > 1;
     if (!self->validation)
         self->judging = learns && calibration.count > 1 ? qd_samples_hold_out(&calibration) : calibration;
@@ -132,6 +140,34 @@ static void divide_samples(job *self)
     if (calibrates && calibration.count < FEWEST_GOOD_FEEDS)
         qd_warn(&self->shop, "ranges come from only %zu feeds; a hundred samples or more give safer ones",
                 calibration.count);
+}
+
+static qd_status raise_opset(qd_graph *graph, void *opset, qd_error *err)
+{
+    return qd_onnx_upgrade(graph, *(const int64_t *)opset, err);
+}
+
+/* The opset is raised no further than the result's types need. */
+static qd_status prepare(job *self, qd_error *err)
+{
+    QD_TRY(qd_widen_source(&self->narrowing, self->graph, &self->config, err));
+    QD_TRY(qd_prepare(self->graph, err));
+    int64_t opset = qd_config_asks_for(&self->config, QD_PRECISION_BF16) ? qd_bf16_opset(self->graph) : 0;
+    if (qd_config_asks_for(&self->config, QD_PRECISION_W8A16) && opset < INT16_OPSET)
+        opset = INT16_OPSET;
+    if (opset <= self->graph->opset)
+        return QD_OK;
+    QD_TRY(qd_graph_walk(self->graph, raise_opset, &opset, err));
+    return qd_annotate(self->graph, err);
+}
+
+static qd_status analyse(job *self, qd_error *err)
+{
+    qd_workshop *shop = &self->shop;
+    QD_TRY(qd_analyse(shop, self->graph, &self->shaping, &self->config, &self->plan, &self->placement, err));
+    if (!self->plan.narrowing)
+        return QD_OK;
+    return qd_observe_magnitudes(&self->narrowing, shop, self->graph, &self->shaping, &self->placement, err);
 }
 
 static qd_status settle_plan(job *self, qd_error *err)
@@ -159,6 +195,7 @@ static qd_status settle_plan(job *self, qd_error *err)
 static qd_status emit(job *self, qd_error *err)
 {
     qd_begin_stage(&self->shop, "emit", 0.88);
+    QD_TRY(qd_note_narrowed_layers(self->graph, &self->plan, &self->placement, &self->config, err));
     if (self->judging.count > 0)
         QD_TRY(qd_note_layer_errors(&self->shop, self->graph, &self->judging, &self->placement, &self->plan, err));
     QD_TRY(qd_emit(self->graph, &self->plan, &self->placement, &self->config, err));
@@ -173,12 +210,13 @@ static qd_status run(job *self, json_t **report, qd_error *err)
     QD_TRY(load(self, err));
     qd_begin_stage(shop, "prepare", 0.04);
     QD_TRY(qd_judge_init(&self->judge, self->graph, &self->config.budget, err));
-    QD_TRY(qd_prepare(self->graph, err));
+    QD_TRY(prepare(self, err));
     qd_begin_stage(shop, "plan", 0.05);
     QD_TRY(qd_plan_init(&self->plan, shop, self->graph, &self->config, self->calibration != NULL, err));
+    self->plan.narrowing = qd_narrowing_is_needed(&self->narrowing, &self->config) ? &self->narrowing : NULL;
     divide_samples(self);
     qd_begin_stage(shop, "analyse", qd_plan_is_searched(&self->plan) ? 0.35 : 0.8);
-    QD_TRY(qd_analyse(shop, self->graph, &self->shaping, &self->config, &self->plan, &self->placement, err));
+    QD_TRY(analyse(self, err));
     QD_TRY(settle_plan(self, err));
     QD_TRY(emit(self, err));
     qd_begin_stage(shop, "verify", 1);

@@ -183,7 +183,7 @@ static void mark_layer(const placer *place, const qd_layer *layer, const qd_node
         place->sites[id].is_layer_input = true;
         place->outlooks[id].reaches_int8 = true;
     }
-    if (layer->precision == QD_PRECISION_INT8)
+    if (qd_precision_is_calibrated(layer->precision))
         place->outlooks[layer->output_id].int8_maker = layer->kind;
     else
         place->outlooks[layer->output_id].has_float_maker = true;

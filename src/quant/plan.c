@@ -193,7 +193,7 @@ static qd_status find_shared_weights(qd_plan *plan, const qd_graph *graph, qd_er
 qd_status qd_plan_init(qd_plan *plan, qd_workshop *shop, const qd_graph *graph, const qd_config *config,
                        bool has_calibration, qd_error *err)
 {
-    *plan = (qd_plan){0};
+    *plan = (qd_plan){.target = config->target};
     planner work = {plan, config, has_calibration, false};
     QD_TRY(add_layers(&work, graph, err));
     QD_TRY(find_shared_weights(plan, graph, err));

@@ -32,7 +32,9 @@ typedef struct qd_layer {
 
 typedef struct qd_plan {
     QD_LIST(qd_layer) layers; /* In the graph's order; those of a body where its node is. */
-    qd_arena arena;           /* For their statistics. */
+    qd_target target;
+    const struct qd_narrowing *narrowing; /* Borrowed; NULL if nothing is to be narrowed. */
+    qd_arena arena;                       /* For their statistics. */
 } qd_plan;
 
 /* Fails with QD_DATA_REQUIRED if the config asks for calibration or sets a budget, and there is no data for that. */

@@ -62,13 +62,19 @@ qd_status qd_shield_float_layers(qd_graph *model, const qd_plan *plan, const qd_
 {
     for (size_t i = 0; i < plan->layers.count; i++) {
         const qd_layer *layer = &plan->layers.items[i];
-        bool is_float = layer->precision == QD_PRECISION_KEEP || layer->precision == QD_PRECISION_W8;
+        bool is_float = !qd_precision_quantizes(layer->precision) || layer->precision == QD_PRECISION_W8;
         if (!is_float || layer->kind == QD_LAYER_EMBEDDING)
             continue;
         shield_from_codes(placement, qd_layer_node(layer, model));
         shield_from_outer_weights(layer, qd_layer_node(layer, model));
     }
     return qd_graph_walk(model, shield_fragile_pools, (void *)placement, err);
+}
+
+void qd_shield_float_bias(qd_node *node)
+{
+    qd_builder b = qd_builder_before(node);
+    qd_node_set_input(node, 0, QD_BUILD(&b, "Sum", node->inputs[0]));
 }
 
 void qd_shield_integer_products(qd_graph *model, const qd_plan *plan)

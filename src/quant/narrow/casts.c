@@ -1,0 +1,45 @@
+#include "quant/narrow/casts.h"
+
+#include "graph/attr.h"
+#include "ops/shared/convert.h"
+
+qd_status qd_tensor_convert(const qd_tensor *tensor, qd_dtype dtype, qd_tensor *converted, qd_error *err)
+{
+    QD_TRY(qd_tensor_init(converted, dtype, &tensor->shape, err));
+    if (qd_tensor_count(tensor) > 0)
+        qd_convert(tensor->dtype, tensor->data, dtype, converted->data, qd_tensor_count(tensor));
+    return QD_OK;
+}
+
+qd_status qd_attr_convert(qd_node *node, const char *name, qd_dtype dtype, qd_error *err)
+{
+    float zero = 0;
+    const qd_tensor absent = {QD_F32, QD_SHAPE(1), &zero, NULL};
+    const qd_tensor *tensor = qd_attr_tensor(node, name);
+    qd_tensor converted;
+    QD_TRY(qd_tensor_convert(tensor ? tensor : &absent, dtype, &converted, err));
+    qd_attr_set(node, &(qd_attr){.name = name, .kind = QD_ATTR_TENSOR, .count = 1, .tensor = &converted});
+    qd_tensor_deinit(&converted);
+    return QD_OK;
+}
+
+qd_value *qd_build_cast(qd_graph *graph, qd_value *value, qd_dtype dtype)
+{
+    if (!value)
+        return NULL;
+    qd_builder b = qd_builder_after(graph, value);
+    qd_node *cast = QD_BUILD_NODE(&b, "Cast", value);
+    qd_attr_set_int(cast, "to", dtype);
+    qd_value *result = qd_node_output(cast, 0);
+    if (result)
+        result->dtype = dtype;
+    return result;
+}
+
+qd_value *qd_cast_on_the_way_out(qd_graph *graph, qd_value *output, qd_dtype dtype)
+{
+    qd_value *inner = qd_build_cast(graph, output, dtype);
+    qd_value_supersede(output, inner);
+    qd_value_redirect(output, inner);
+    return inner;
+}

@@ -1,0 +1,46 @@
+#include <float.h>
+#include <math.h>
+
+#include "base/numbers.h"
+#include "quant/narrow/narrowing.h"
+#include "quant/taps.h"
+
+void qd_magnitudes_add(qd_magnitudes *magnitudes, const qd_tensor *tensor)
+{
+    if (tensor->dtype != QD_F32)
+        return;
+    const float *numbers = tensor->data;
+    size_t count = qd_tensor_count(tensor);
+    float least = magnitudes->most > 0 ? magnitudes->least : FLT_MAX;
+    float most = magnitudes->most;
+    for (size_t i = 0; i < count; i++) {
+        float size = fabsf(numbers[i]);
+        least = size > 0 && size < least ? size : least;
+        most = size <= FLT_MAX && size > most ? size : most;
+    }
+    *magnitudes = (qd_magnitudes){most > 0 ? least : 0, most, QD_MAX(magnitudes->count, count)};
+}
+
+static void observe(void *context, size_t index, const qd_tensor *const *tensors)
+{
+    qd_magnitudes *observed = context;
+    qd_magnitudes_add(&observed[index], tensors[0]);
+}
+
+qd_status qd_observe_magnitudes(qd_narrowing *narrowing, qd_workshop *shop, const qd_graph *model,
+                                const qd_samples *samples, const qd_placement *placement, qd_error *err)
+{
+    if (samples->count == 0)
+        return QD_OK;
+    narrowing->observed = QD_NEW_ARRAY(qd_magnitudes, placement->count);
+    if (!narrowing->observed)
+        return qd_fail_memory(err);
+    qd_graph *tapped;
+    QD_TRY(qd_graph_clone(model, &tapped, err));
+    for (size_t i = 0; i < placement->count; i++) {
+        qd_value *value = qd_site_value(&placement->sites[i], tapped);
+        if ((value->producer || value->is_input) && (value->dtype == QD_F32 || value->dtype == QD_UNTYPED))
+            qd_tap(qd_graph_scope(tapped, placement->sites[i].scope), i, value);
+    }
+    return qd_watch(shop, tapped, samples, observe, narrowing->observed, err);
+}

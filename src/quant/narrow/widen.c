@@ -1,0 +1,128 @@
+#include "base/numbers.h"
+#include "engine/ahead_of_time.h"
+#include "graph/attr.h"
+#include "quant/narrow/casts.h"
+#include "quant/narrow/narrowing.h"
+
+static const qd_dtype narrow_types[] = {QD_F16, QD_BF16};
+
+static void note_type(qd_narrowing *narrowing, const qd_node *node, const qd_value *value)
+{
+    if (!value || !qd_dtype_is_narrow(value->dtype))
+        return;
+    if (!qd_map_put(&narrowing->source_types, node->name, (void *)&narrow_types[value->dtype == QD_BF16]))
+        node->graph->arena.failed = true;
+}
+
+static qd_status note_types(qd_graph *graph, void *narrowing, qd_error *err)
+{
+    QD_EACH_NODE(node, graph) {
+        if (qd_node_is(node, "Cast"))
+            continue;
+        note_type(narrowing, node, qd_node_input(node, 0));
+        note_type(narrowing, node, qd_node_first_output(node));
+    }
+    return qd_graph_status(graph, err);
+}
+
+static qd_status widen_attributes(qd_node *node, qd_error *err)
+{
+    static const char *const type_names[] = {"to", "dtype", "output_dtype", "output_datatype"};
+    for (size_t i = 0; i < QD_COUNT(type_names); i++)
+        if (qd_dtype_is_narrow(qd_attr_int(node, type_names[i], QD_UNTYPED)))
+            qd_attr_set_int(node, type_names[i], QD_F32);
+    const qd_tensor *fill = qd_attr_tensor(node, "value");
+    return fill && qd_dtype_is_narrow(fill->dtype) ? qd_attr_convert(node, "value", QD_F32, err) : QD_OK;
+}
+
+static qd_status widen_value(qd_value *value, qd_error *err)
+{
+    if (!qd_dtype_is_narrow(value->dtype))
+        return QD_OK;
+    value->dtype = QD_F32;
+    if (!qd_value_constant(value))
+        return QD_OK;
+    qd_tensor wide;
+    QD_TRY(qd_tensor_convert(&value->constant, QD_F32, &wide, err));
+    qd_value_set_constant(value, &wide);
+    return QD_OK;
+}
+
+static void widen_ports(qd_port *ports, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (qd_dtype_is_narrow(ports[i].dtype))
+            ports[i].dtype = QD_F32;
+}
+
+/* The model's own ports keep their types; a body's do not. */
+static qd_status widen_graph(qd_graph *graph, void *model, qd_error *err)
+{
+    QD_EACH_NODE(node, graph)
+        QD_TRY(widen_attributes(node, err));
+    for (size_t id = 0; id < graph->values.count; id++) {
+        qd_value *value = graph->values.items[id];
+        if (graph != model || !(value->is_input || value->is_output))
+            QD_TRY(widen_value(value, err));
+    }
+    if (graph != model) {
+        widen_ports(graph->inputs.items, graph->inputs.count);
+        widen_ports(graph->outputs.items, graph->outputs.count);
+    }
+    return qd_graph_status(graph, err);
+}
+
+static void cast_at_ports(qd_graph *model)
+{
+    for (size_t id = 0, count = model->values.count; id < count; id++) {
+        qd_value *value = model->values.items[id];
+        if (!(value->is_input || value->is_output) || !qd_dtype_is_narrow(value->dtype))
+            continue;
+        qd_value *wide =
+            value->producer ? qd_cast_on_the_way_out(model, value, value->dtype) : qd_build_cast(model, value, QD_F32);
+        qd_value_redirect(value, wide);
+        if (wide)
+            wide->dtype = QD_F32;
+    }
+}
+
+static void declare_types(qd_port *ports, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (qd_dtype_is_narrow(ports[i].dtype))
+            ports[i].value->dtype = ports[i].dtype;
+}
+
+/* It would see other bits in a wider number. */
+static bool reinterprets_bits(const qd_graph *graph)
+{
+    bool found = false;
+    QD_EACH_NODE(node, graph) {
+        found |= qd_node_is(node, "BitCast");
+        QD_EACH_BODY(attr, node)
+            found |= reinterprets_bits(attr->graph);
+    }
+    return found;
+}
+
+qd_status qd_widen_source(qd_narrowing *narrowing, qd_graph *model, const qd_config *config, qd_error *err)
+{
+    bool keeps_all = config->precision == QD_PRECISION_KEEP && config->rules.count == 0 && !config->has_plan;
+    if ((keeps_all && config->rest == QD_UNTYPED) || reinterprets_bits(model))
+        return QD_OK;
+    QD_TRY(qd_annotate(model, err));
+    QD_TRY(qd_graph_walk(model, note_types, narrowing, err));
+    if (narrowing->source_types.count == 0 && config->rest == QD_UNTYPED)
+        return QD_OK;
+    declare_types(model->inputs.items, model->inputs.count);
+    declare_types(model->outputs.items, model->outputs.count);
+    QD_TRY(qd_graph_walk(model, widen_graph, model, err));
+    cast_at_ports(model);
+    return qd_graph_status(model, err);
+}
+
+qd_dtype qd_source_type(const qd_narrowing *narrowing, const qd_node *node)
+{
+    const qd_dtype *type = qd_map_get(&narrowing->source_types, node->name);
+    return type ? *type : QD_F32;
+}
