@@ -104,6 +104,18 @@ static qd_status tidy(qd_graph *graph, void *context, qd_error *err)
     return qd_graph_sort(graph, err);
 }
 
+/* A tie is recognised by the matrix having another reader. So each gets one that lasts until the graph is pruned. */
+static void preserve_ties(qd_graph *model, const qd_plan *plan)
+{
+    for (const qd_layer *layer = plan->layers.items; layer < plan->layers.items + plan->layers.count; layer++) {
+        qd_node *node = qd_layer_node(layer, model);
+        qd_weight_view view = qd_layer_weights(node, layer->kind);
+        qd_builder b = qd_builder_before(node);
+        if (view.is_tied)
+            QD_BUILD_NODE(&b, "Identity", node->inputs[view.slot]->producer->inputs[0]);
+    }
+}
+
 static void store_sites(const emitter *emit)
 {
     for (const qd_site *site = emit->placement->sites; site < emit->placement->sites + emit->placement->count; site++) {
@@ -116,6 +128,8 @@ static void store_sites(const emitter *emit)
 
 static qd_status quantize(const emitter *emit, const qd_plan *plan, qd_result_format format, qd_error *err)
 {
+    preserve_ties(emit->model, plan);
+    QD_TRY(qd_graph_status(emit->model, err));
     for (size_t i = 0; i < plan->layers.count; i++)
         QD_TRY(emit_layer(emit, &plan->layers.items[i], qd_layer_node(&plan->layers.items[i], emit->model), err));
     if (emit->target->has_bare_weights)

@@ -217,7 +217,7 @@ def half_precision_source():
     x = net.op("MatMul", "x", net.normal(128, 128, scale=0.1).astype(np.float16), name="first")
     x = net.op("Mul", net.op("Tanh", x, name="between"), np.float16(2))
     x = net.op("MatMul", x, net.normal(128, 128, scale=0.1).astype(np.float16), name="second")
-    data = {"x": net.normal(32, 128).astype(np.float16)}
+    data = {"x": net.normal(32, 16, 128).astype(np.float16)}
     return net.model(data, x), data
 
 
