@@ -56,12 +56,19 @@ qd_status qd_judge_add(qd_judge *judge, const qd_feed *feed, const qd_tensor *wa
     return QD_OK;
 }
 
-/* An output that was empty in every feed has nothing to be judged on. One that never had the source's shape fails. */
+/* With a NaN of its own, or never in the source's shape. */
+static bool is_ruined(const qd_fidelity *fidelity)
+{
+    const qd_tally *tally = &fidelity->tallies[QD_METRIC_SQNR];
+    return tally->samples > 0 ? isnan(tally->sums.lost) : fidelity->misshapen_feeds > 0;
+}
+
+/* An output that was empty in every feed has nothing to be judged on. A ruined one fails even the limits that are for
+ * another kind of output. */
 bool qd_judge_applies(const qd_judge *judge, size_t output, qd_metric metric)
 {
     const qd_fidelity *fidelity = &judge->outputs[output].fidelity;
-    bool has_evidence = fidelity->tallies[metric].samples > 0 ||
-                        (fidelity->misshapen_feeds > 0 && fidelity->tallies[QD_METRIC_SQNR].samples == 0);
+    bool has_evidence = fidelity->tallies[metric].samples > 0 || is_ruined(fidelity);
     return judge->outputs[output].counts && !isnan(judge->budget->limits[metric]) && has_evidence;
 }
 

@@ -46,7 +46,8 @@ static qd_status compare_on(void *context, const qd_feed *feed, qd_error *err)
     return qd_judge_add(both->judge, feed, want, got, err);
 }
 
-static qd_status time_round(const contestant *entrant, const qd_feed *feed, double seconds, double *best_ms, qd_error *err)
+static qd_status time_round(const contestant *entrant, const qd_feed *feed, double seconds, double *best_ms,
+                            qd_error *err)
 {
     qd_timing timing;
     QD_TRY(qd_session_time(entrant->session, feed->inputs, seconds, &timing, err));

@@ -87,10 +87,12 @@ def log_softmax(logits):
     return shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
 
 
-def measure(result, data, output=0):
-    """Every figure that the data allows, under the name of its limit."""
+def measure(result, data, output=0, optimize=True):
+    """Every figure that the data allows, under the name of its limit.
+
+    Unless `optimize` is off, ONNX Runtime also rounds the activations of a w8 product."""
     feed = {port.name: data[port.name] for port in result.source.graph.input}
-    want, got = (run_ort(model, feed)[output].astype(np.float64) for model in (result.source, result.model))
+    want, got = (run_ort(model, feed, optimize)[output].astype(float) for model in (result.source, result.model))
     real = data.get("attention_mask", np.ones(want.shape[:-1])).astype(bool)
     a, b = ((each * real[..., None]).reshape(len(each), -1) for each in (want, got))
     log_p, log_q = log_softmax(want), log_softmax(got)

@@ -28,7 +28,9 @@ def test_a_missed_budget_fails_the_job_and_keeps_its_result(service, inputs):
     path = f"/jobs/{job['id']}"
     report = service.get(f"{path}/report").json()
     assert (job["error"]["code"], job["attempts"], job["progress"]) == ("budget_not_met", 1, 1)
-    assert f"min_sqnr_db is 26, the result has {report['budget']['values']['min_sqnr_db']:.4g}" in job["error"]["detail"]
+    assert (
+        f"min_sqnr_db is 26, the result has {report['budget']['values']['min_sqnr_db']:.4g}" in job["error"]["detail"]
+    )
     assert report["budget"]["met"] is False
     assert job["result"] == {"model": digest(service.get(f"{path}/model").content), "version": None}
     assert service.ids("/jobs?state=failed") == [job["id"]]
@@ -50,7 +52,9 @@ def test_a_search_that_meets_its_budget_moves_the_name_and_can_be_replayed(servi
     report = service.get(f"/jobs/{job['id']}/report").json()
     assert (job["error"], job["result"]["version"], report["budget"]["met"]) == (None, 1, True)
     assert len(report["search"]["trials"]) > 1
-    assert service.finish(service.submit(*inputs, plan=report["plan"], name="net", **settings))["result"] == job["result"]
+    assert (
+        service.finish(service.submit(*inputs, plan=report["plan"], name="net", **settings))["result"] == job["result"]
+    )
 
 
 @pytest.mark.parametrize(

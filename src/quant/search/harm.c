@@ -85,8 +85,9 @@ static qd_status note_losses(void *context, const qd_tensor *outputs, qd_error *
     for (size_t i = 0; i < judge->output_count; i++) {
         const qd_fidelity *fidelity = &judge->outputs[i].fidelity;
         qd_concern *loss = &work->losses[work->layer * judge->output_count + i];
-        loss->noise += or_ruinous(fidelity->tallies[QD_METRIC_SQNR].sums.lost);
-        loss->divergence += or_ruinous(fidelity->tallies[QD_METRIC_KL].sums.lost);
+        double noise = fidelity->tallies[QD_METRIC_SQNR].sums.lost;
+        loss->noise += or_ruinous(noise);
+        loss->divergence += or_ruinous(isnan(noise) ? noise : fidelity->tallies[QD_METRIC_KL].sums.lost);
     }
     return QD_OK;
 }

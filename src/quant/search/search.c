@@ -10,7 +10,8 @@
 #include "quant/search/trial.h"
 
 enum {
-    MOST_TRIALS = 8
+    MOST_TRIALS = 8,
+    SMALL_BYTES = 1 << 20,
 };
 
 /* A trial aims this far into the budget, since one that just misses is wasted. */
@@ -78,10 +79,9 @@ static double next_allowance(const searcher *self)
     return low.harm + fmin(share, 0.8) * (high.harm - low.harm);
 }
 
-static bool is_out_of_time(searcher *self)
+static bool is_out_of_time(const qd_search *search)
 {
-    self->is_cut_short = qd_clock_ms() >= self->search->deadline_ms;
-    return self->is_cut_short;
+    return qd_clock_ms() >= search->deadline_ms;
 }
 
 /* Leaves in `*allowance` the one that gives the answer. */
@@ -94,7 +94,8 @@ static qd_status narrow_down(searcher *self, double *allowance, qd_error *err)
         qd_totals totals = qd_menu_choose(&self->menu, next);
         if (totals.price > (1 - worthwhile_saving) * self->passed.price)
             break;
-        if (is_out_of_time(self)) {
+        if (is_out_of_time(self->search)) {
+            self->is_cut_short = true;
             /* With nothing proven, a cautious guess is more use than the float model. Verifying will tell. */
             *allowance = *allowance > 0 ? *allowance : next / 2;
             break;
@@ -135,11 +136,15 @@ static qd_status settle(searcher *self, qd_error *err)
     const qd_search *search = self->search;
     QD_TRY(qd_menu_init(&self->menu, search, err));
     qd_totals cheapest = qd_menu_choose(&self->menu, INFINITY);
+    /* Kept outputs grow with the number of samples, so they must stay a small part of the peak. */
+    self->reference.most_bytes = SMALL_BYTES + (size_t)cheapest.cost.bytes;
     QD_TRY(try_chosen(self, &cheapest, &self->failed, err));
     if (self->failed.excess <= 1)
         return QD_OK;
 
+    qd_reference_rest(&self->reference);
     QD_TRY(weigh_harms(self, err));
+    self->is_cut_short = is_out_of_time(search); /* Then the harms come from fewer feeds. */
     self->failed.harm = qd_menu_choose(&self->menu, INFINITY).harm;
     self->failures = 1;
     double allowance;

@@ -8,7 +8,6 @@
 #include "quant/emit.h"
 
 enum {
-    MOST_KEPT_BYTES = 32 << 20,
     MOST_TRIED_FEEDS = 256,
     FEWEST_FEEDS_TO_STOP_AT = 24,
 };
@@ -16,16 +15,20 @@ enum {
 /* A loss that is this many standard errors inside its limit stays inside on other samples 39 times in 40. */
 static const double standard_errors = 2;
 
-/* The samples shaped the ranges and the rounding, so a plan looks a little better on them than it is. */
-static const double optimism = 1.05;
+void qd_reference_rest(qd_reference *reference)
+{
+    qd_session_destroy(reference->session);
+    qd_program_destroy(reference->program);
+    reference->session = NULL;
+    reference->program = NULL;
+}
 
 void qd_reference_deinit(qd_reference *reference)
 {
+    qd_reference_rest(reference);
     for (size_t i = 0; i < reference->kept.count; i++)
         qd_tensor_deinit(&reference->kept.items[i]);
     qd_free(reference->kept.items);
-    qd_session_destroy(reference->session);
-    qd_program_destroy(reference->program);
     *reference = (qd_reference){0};
 }
 
@@ -33,7 +36,7 @@ static qd_status keep_outputs(qd_reference *reference, const qd_tensor *outputs,
 {
     for (size_t i = 0; i < count; i++)
         reference->kept_bytes += qd_tensor_bytes(&outputs[i]);
-    if (reference->kept_bytes > MOST_KEPT_BYTES)
+    if (reference->kept_bytes > reference->most_bytes)
         return QD_OK;
     if (!qd_list_reserve(&reference->kept, count))
         return qd_fail_memory(err);
@@ -66,6 +69,13 @@ static double room_for_chance(const qd_search *search, const qd_tally *tally, si
     return standard_errors * qd_tally_deviation(tally) * sqrt(variance_share / samples_in_feed);
 }
 
+/* The samples shaped the ranges and the rounding, so a plan looks better on them than it is: the fewer, the more. */
+static double optimism(const qd_search *search)
+{
+    double samples_in_feed = (double)search->judge->samples / (double)search->judge->feeds;
+    return 1.02 + 4 / (samples_in_feed * (double)search->samples.count);
+}
+
 static qd_samples tried_samples(const qd_search *search)
 {
     return qd_samples_at_most(search->samples, MOST_TRIED_FEEDS);
@@ -81,7 +91,7 @@ static double excess_with(const qd_search *search, size_t output, qd_metric metr
     const qd_tally *tally = &fidelity->tallies[metric];
     double loss = qd_fidelity_loss(fidelity, metric);
     loss += doubt * qd_tally_deviation(tally) / sqrt((double)tally->samples);
-    double bound = optimism * loss + room_for_chance(search, tally, judge->feeds, tried_samples(search).count);
+    double bound = optimism(search) * loss + room_for_chance(search, tally, judge->feeds, tried_samples(search).count);
     if (isnan(bound))
         return INFINITY;
     return bound <= 0 ? 0 : bound / qd_metric_loss(metric, judge->budget->limits[metric]);

@@ -5,15 +5,18 @@
 #include "engine/engine.h"
 #include "quant/search/search.h"
 
-/* The float model's outputs, which all trials share. Those of the first feeds are kept, up to a bound on memory.
- * Zero one to start it. */
+/* The float model's outputs, which all trials share. Those of the first feeds are kept, up to `most_bytes`.
+ * Zero one to start it, and set that. */
 typedef struct qd_reference {
     qd_program *program;
     qd_session *session;
     QD_LIST(qd_tensor) kept;
     size_t kept_bytes;
+    size_t most_bytes;
 } qd_reference;
 
+/* Frees the float model until it is next needed. */
+void qd_reference_rest(qd_reference *reference);
 void qd_reference_deinit(qd_reference *reference);
 
 typedef struct qd_trial {
