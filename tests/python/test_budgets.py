@@ -120,7 +120,7 @@ def test_probabilities_are_not_put_through_another_softmax(tmp_path):
     assert figures[1] == pytest.approx(figures[0], rel=1e-3)
 
 
-def root_of_a_near_zero():
+def root_of_a_near_zero(harms_after=()):
     """Two products that differ by a hair. Once they are rounded, the root of their difference is often NaN."""
     net = Planter()
     weights = net.normal(WIDTH, WIDTH)
@@ -128,7 +128,7 @@ def root_of_a_near_zero():
     larger = net.op("MatMul", sizes, weights + np.abs(net.normal(WIDTH, WIDTH, scale=1e-3)), name="larger")
     root = net.op("Sqrt", net.op("Sub", larger, net.op("MatMul", sizes, weights, name="smaller")))
     data = net.rows()
-    return net.model(data, net.layer("x", "scores"), root), data
+    return net.model(data, net.layer("x", "scores"), net.chain(net.op("Add", root, "x"), harms_after)), data
 
 
 @pytest.mark.parametrize("budget", [{"min_sqnr_db": -100}, {"min_cosine": -1}, {"max_kl": 100}])
@@ -142,6 +142,11 @@ def test_a_nan_fails_every_budget(tmp_path, budget):
 @pytest.mark.parametrize("budget", [{"min_sqnr_db": 20}, {"max_kl": 0.01}])
 def test_the_search_keeps_the_layers_that_would_make_a_nan(tmp_path, budget):
     assert kept(job(tmp_path, *root_of_a_near_zero(), budget=budget)) == {"larger", "smaller"}
+
+
+def test_a_nan_does_not_blind_the_search_to_lesser_harms(tmp_path):
+    model, data = root_of_a_near_zero(harms_after=[0, 0, 0, 30, 0, 0])
+    assert kept(job(tmp_path, model, data, budget={"min_sqnr_db": 26})) == {"larger", "smaller", "layer3"}
 
 
 def test_a_nan_of_the_sources_own_is_left_out(tmp_path):

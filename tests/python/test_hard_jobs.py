@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -115,3 +116,16 @@ def test_a_result_that_is_surely_slower_is_pointed_out(tmp_path):
     result = job(tmp_path, net.model(data, net.op("MatMul", "x", net.normal(16, 2))), data, precision="int8-dynamic")
     times = result.report["latency_ms"]
     assert result.warns(f"slower than its source here: {times['result']:.3g} ms against {times['source']:.3g} ms")
+
+
+def test_a_failed_allocation_in_a_search_is_a_clean_error(tmp_path):
+    tool = Path(QUANTD).resolve().parent / "tests" / "unit" / "strain_job"
+    if not tool.exists():
+        pytest.skip("strain_job is not built")
+    budget = {"min_sqnr_db": 26}
+    assert len(trials(job(tmp_path, *planted([0, 30], samples=4)[:2], budget=budget))) > 1
+    command = [tool, "source.onnx", "calibration.npz", json.dumps({"budget": budget}), "result.onnx", "23"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) > 500
+    assert not list(tmp_path.glob("*result.onnx?*"))

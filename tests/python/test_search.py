@@ -133,14 +133,14 @@ def test_a_rule_can_give_some_layers_to_the_search(tmp_path):
 def test_latency_and_size_give_up_different_layers(tmp_path):
     """Either of two equally harmful layers must stay float: a small one with much work, or a large one with little."""
     net = Planter()
-    many_rows = net.op("Tile", "x", np.array([1, 32, 1]))
+    many_rows = net.op("Tile", "x", np.array([1, 16, 1]))
     busy = net.op("Slice", net.layer(many_rows, "busy", harm=10), *np.array([[0], [ROWS], [1]]))
     large = net.layer("x", "large", harm=10, columns=4 * WIDTH)
     data = net.rows(24)
     model = net.model(data, net.op("Add", busy, net.op("Slice", large, *np.array([[0], [WIDTH], [2]]))))
     both = job(tmp_path, model, data, precision="int8").report["fidelity"]["outputs"].popitem()[1]["sqnr_db"]
     fast, small = (
-        job(tmp_path, model, data, budget={"min_sqnr_db": both + 2}, optimize=aim) for aim in ("latency", "size")
+        job(tmp_path, model, data, budget={"min_sqnr_db": both + 1.3}, optimize=aim) for aim in ("latency", "size")
     )
     assert (kept(fast), kept(small)) == ({"large"}, {"busy"})
     assert small.ratio < 0.7 * fast.ratio

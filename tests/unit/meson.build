@@ -21,3 +21,6 @@ executable('rewrite_onnx', '../tools/rewrite_onnx.c', dependencies: core)
 
 # Likewise, for tests/python/test_strained_files.py.
 executable('strain_files', '../tools/strain_files.c', dependencies: core, link_args: ['-Wl,--wrap=posix_memalign'])
+
+# Likewise, for tests/python/test_hard_jobs.py.
+executable('strain_job', '../tools/strain_job.c', dependencies: core, link_args: ['-Wl,--wrap=posix_memalign'])

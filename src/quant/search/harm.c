@@ -20,8 +20,8 @@ enum {
 /* A few samples that the model is sure of would say nothing about the others. Softened, each weighs several classes. */
 static const float probing_temperature = 3;
 
-/* For a loss that is not a number: more than anything else. */
-static const double ruinous = 1e30;
+/* The share of a layer that makes a NaN. The others share out 1 between them, and so can still be told apart. */
+static const double ruinous_share = 1e3;
 
 typedef struct prober {
     const qd_search *search;
@@ -34,11 +34,6 @@ typedef struct prober {
     qd_status status;   /* Of the observer, which cannot return one. */
     qd_error *err;
 } prober;
-
-static double or_ruinous(double loss)
-{
-    return isfinite(loss) ? fmax(loss, 0) : ruinous;
-}
 
 /* The layer's readers now get its output through a probe, which has the twin's as its second input. */
 static void insert_probe(qd_value *output, qd_value *twin, size_t index)
@@ -85,9 +80,8 @@ static qd_status note_losses(void *context, const qd_tensor *outputs, qd_error *
     for (size_t i = 0; i < judge->output_count; i++) {
         const qd_fidelity *fidelity = &judge->outputs[i].fidelity;
         qd_concern *loss = &work->losses[work->layer * judge->output_count + i];
-        double noise = fidelity->tallies[QD_METRIC_SQNR].sums.lost;
-        loss->noise += or_ruinous(noise);
-        loss->divergence += or_ruinous(isnan(noise) ? noise : fidelity->tallies[QD_METRIC_KL].sums.lost);
+        loss->noise += fidelity->tallies[QD_METRIC_SQNR].sums.lost;
+        loss->divergence += isnan(loss->noise) ? NAN : fidelity->tallies[QD_METRIC_KL].sums.lost;
     }
     return QD_OK;
 }
@@ -168,9 +162,16 @@ static qd_status probe_feeds(prober *work, qd_error *err)
     return QD_OK;
 }
 
-static double share(double part, double whole)
+static double finite_part(double loss)
 {
-    return whole > 0 ? part / whole : 0;
+    return isfinite(loss) ? fmax(loss, 0) : 0;
+}
+
+static double share(double loss, double total)
+{
+    if (!isfinite(loss))
+        return ruinous_share;
+    return total > 0 ? finite_part(loss) / total : 0;
 }
 
 static void find_harms(const prober *work, const qd_concern *concerns, double *harms)
@@ -181,8 +182,8 @@ static void find_harms(const prober *work, const qd_concern *concerns, double *h
     for (size_t output = 0; output < outputs; output++) {
         qd_concern total = {0};
         for (size_t i = 0; i < layers; i++) {
-            total.noise += work->losses[i * outputs + output].noise;
-            total.divergence += work->losses[i * outputs + output].divergence;
+            total.noise += finite_part(work->losses[i * outputs + output].noise);
+            total.divergence += finite_part(work->losses[i * outputs + output].divergence);
         }
         for (size_t i = 0; i < layers; i++) {
             const qd_concern *loss = &work->losses[i * outputs + output];

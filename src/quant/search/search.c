@@ -14,11 +14,14 @@ enum {
     SMALL_BYTES = 1 << 20,
 };
 
-/* A trial aims this far into the budget, since one that just misses is wasted. */
-static const double aim = 0.92;
+/* How far into the budget a trial aims, and what share of the price it must promise to save. */
+typedef struct bet {
+    double aim;
+    double saving;
+} bet;
 
-/* Another trial must promise to save this share of the price. */
-static const double worthwhile_saving = 0.015;
+/* A trial that just misses is wasted. But where one layer decides much of the price, even a long shot is worth it. */
+static const bet bets[] = {{0.92, 0.015}, {1.2, 0.1}};
 
 /* A plan that was tried, by the harm that was expected of it. */
 typedef struct point {
@@ -67,16 +70,28 @@ static qd_status try_chosen(searcher *self, const qd_totals *totals, point *trie
 }
 
 /* Error grows about in proportion to harm. Where it has not, or the figures say nothing, the gap is cut by ratio. */
-static double next_allowance(const searcher *self)
+static double allowance_for(const searcher *self, double aim)
 {
     point low = self->passed;
     point high = self->failed;
     double share = (aim - low.excess) / (high.excess - low.excess);
     if (low.harm == 0)
-        return high.harm * fmax(share, 1.0 / 64) * pow(0.7, (double)self->failures - 1);
+        return high.harm * QD_CLAMP(share, 1.0 / 64, 0.95) * pow(0.7, (double)self->failures - 1);
     if (low.excess == 0 || !isfinite(high.excess))
         return sqrt(low.harm * high.harm);
     return low.harm + fmin(share, 0.8) * (high.harm - low.harm);
+}
+
+/* Plans the next trial. Returns false if none is worth making. */
+static bool choose_next(searcher *self, double *allowance, qd_totals *totals)
+{
+    for (size_t i = 0; i < QD_COUNT(bets); i++) {
+        *allowance = allowance_for(self, bets[i].aim);
+        *totals = qd_menu_choose(&self->menu, *allowance);
+        if (totals->price <= (1 - bets[i].saving) * self->passed.price)
+            return true;
+    }
+    return false;
 }
 
 static bool is_out_of_time(const qd_search *search)
@@ -89,11 +104,9 @@ static qd_status narrow_down(searcher *self, double *allowance, qd_error *err)
 {
     *allowance = 0;
     self->passed = (point){.price = qd_menu_choose(&self->menu, 0).price};
-    while (json_array_size(self->trials) < MOST_TRIALS) {
-        double next = next_allowance(self);
-        qd_totals totals = qd_menu_choose(&self->menu, next);
-        if (totals.price > (1 - worthwhile_saving) * self->passed.price)
-            break;
+    double next;
+    qd_totals totals;
+    while (json_array_size(self->trials) < MOST_TRIALS && choose_next(self, &next, &totals)) {
         if (is_out_of_time(self->search)) {
             self->is_cut_short = true;
             /* With nothing proven, a cautious guess is more use than the float model. Verifying will tell. */
