@@ -17,8 +17,9 @@ static const limits bf16_limits = {0x1p-126, 0x1.fep127};
 /* Other inputs may give numbers this many times larger, or smaller, than the samples did. */
 static const double headroom = 4;
 
-/* For what no sample reached: too much for float16, but not for bfloat16. */
-static const double large = 1e30;
+/* Guesses for what no sample reached. Both are too much for float16, but not for bfloat16. */
+static const double large = 1e20;
+static const double many_terms = 32768;
 
 static bool is_wide_integer(const qd_value *value, const qd_profile *profiles)
 {
@@ -71,26 +72,39 @@ static qd_effect effect_of(const qd_node *node)
     if (qd_next_body(node->attrs) || (qd_node_is(node, "Mul") && node->inputs[0] == node->inputs[1]))
         return QD_GROWS;
     /* As in a normalisation. */
-    if (qd_node_is(node, "Div") && !qd_value_constant(node->inputs[1]))
+    if ((qd_node_is(node, "Div") && !qd_value_constant(node->inputs[1])) || qd_node_is(node, "Sqrt") ||
+        (qd_node_is(node, "Reciprocal") && qd_value_made_by(node->inputs[0], "Sqrt")))
         return QD_BOUNDS;
     return op ? op->effect : QD_COMPUTES;
 }
 
+/* The constant by which a Mul or Div scales its first input, at most; NaN for any other node. */
+static double gain_of(const qd_node *node, const qd_profile *profiles)
+{
+    if (!qd_value_constant(qd_node_input(node, 1)))
+        return NAN;
+    const qd_magnitudes *factor = &profiles[node->inputs[1]->id].seen;
+    if (qd_node_is(node, "Div") && factor->least > 0)
+        return 1.0 / factor->least;
+    return qd_node_is(node, "Mul") ? factor->most : NAN;
+}
+
+/* What is not known to be otherwise is taken to be about 1. */
 static double guess_most(const qd_node *node, const qd_profile *profiles)
 {
     qd_effect effect = effect_of(node);
     if (effect == QD_BOUNDS)
         return 1;
-    const qd_tensor *fill = qd_attr_tensor(node, "value");
+    if (!isnan(gain_of(node, profiles)))
+        return fmax(profiles[node->inputs[0]->id].most, 1) * gain_of(node, profiles);
     qd_magnitudes filled = {0};
-    if (fill)
-        qd_magnitudes_add(&filled, fill);
-    double most = effect == QD_GROWS || qd_node_is(node, "ReduceSum") ? large : 1;
-    most = fmax(most, filled.most);
+    if (qd_attr_tensor(node, "value"))
+        qd_magnitudes_add(&filled, qd_attr_tensor(node, "value"));
+    double most = fmax(effect == QD_GROWS ? large : 1, filled.most);
     for (size_t slot = 0; slot < node->input_count; slot++)
         if (node->inputs[slot])
             most = fmax(most, profiles[node->inputs[slot]->id].most);
-    return most;
+    return qd_node_is(node, "ReduceSum") ? most * many_terms : most;
 }
 
 static bool is_tiny(const qd_profile *profile)
