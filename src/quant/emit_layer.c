@@ -36,7 +36,7 @@ static void read_dequantized(qd_node *node, size_t slot, qd_coded_value coded, i
     qd_node_set_input(node, slot, qd_node_output(dequantize, 0));
 }
 
-void qd_emit_dequantized_weights(const qd_layer *layer, qd_node *node)
+static void restore_weights(const qd_layer *layer, qd_node *node)
 {
     qd_weight_view views[QD_MOST_WEIGHTS];
     size_t count = qd_layer_all_weights(node, layer->kind, views);
@@ -44,6 +44,15 @@ void qd_emit_dequantized_weights(const qd_layer *layer, qd_node *node)
         int axis = views[i].is_tied ? 1 - views[i].axis : views[i].axis;
         read_dequantized(node, views[i].slot, build_weights(node, &views[i], &layer->rounded[i]), axis);
     }
+}
+
+void qd_emit_dequantized_weights(const qd_layer *layer, qd_node *node)
+{
+    restore_weights(layer, node);
+    if (layer->rounded[0].bias.dtype == QD_UNTYPED)
+        return;
+    qd_builder b = weights_builder(node, 2);
+    qd_node_set_input(node, 2, build_shared(&b, "corrected", &layer->rounded[0].bias));
 }
 
 /* Only the rows that are looked up are restored. */
@@ -76,7 +85,8 @@ static void emit_bias(qd_node *node, const qd_tensor *bias, float input_scale, c
         return;
     for (size_t i = 0; i < count; i++) {
         scales[i] = input_scale * ((const float *)weight_scales->data)[i % qd_tensor_count(weight_scales)];
-        codes[i] = (int32_t)lrint((double)((const float *)bias->data)[i] / scales[i]);
+        double steps = (double)((const float *)bias->data)[i] / scales[i];
+        codes[i] = (int32_t)lrint(fmin(fmax(steps, -INT32_MAX), INT32_MAX));
     }
     qd_coded_value coded = {qd_build_constant(&b, "codes", QD_I32, QD_SHAPE((int64_t)count), codes), NULL, NULL};
     coded.scale = qd_build_constant(&b, "scales", QD_F32, QD_SHAPE((int64_t)count), scales);
@@ -85,8 +95,9 @@ static void emit_bias(qd_node *node, const qd_tensor *bias, float input_scale, c
 
 void qd_emit_int8_weights(const qd_layer *layer, qd_node *node, float input_scale)
 {
-    const qd_tensor *bias = qd_layer_bias(node, layer->kind);
-    qd_emit_dequantized_weights(layer, node);
+    const qd_tensor *corrected = &layer->rounded[0].bias;
+    const qd_tensor *bias = corrected->dtype == QD_UNTYPED ? qd_layer_bias(node, layer->kind) : corrected;
+    restore_weights(layer, node);
     if (bias)
         emit_bias(node, bias, input_scale, &layer->rounded[0].scales);
 }

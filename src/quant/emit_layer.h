@@ -7,7 +7,7 @@
 
 void qd_emit_w8(const qd_layer *layer, qd_node *node);
 
-/* Its weights alone, behind DequantizeLinear; the bias stays in float. */
+/* Its weights, behind DequantizeLinear; the bias may be corrected, but stays in float. */
 void qd_emit_dequantized_weights(const qd_layer *layer, qd_node *node);
 
 /* Those and its bias, as int32; its input is the caller's to quantize. */

@@ -38,6 +38,13 @@ typedef struct qd_weight_view {
     size_t depth_stride;
 } qd_weight_view;
 
+/* Where in the tensor that weight of that column is. Positions count by tap, then by channel. */
+static inline size_t qd_weight_offset(const qd_weight_view *view, size_t position, size_t column)
+{
+    size_t tap = position / view->depth;
+    return tap * view->tap_stride + position % view->depth * view->depth_stride + column * view->column_stride;
+}
+
 static inline bool qd_is_depthwise(const qd_weight_view *view)
 {
     return view->depth == 1 && view->groups > 1;

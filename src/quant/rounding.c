@@ -1,131 +1,177 @@
 #include "quant/rounding.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
-#include "kernels/kernels.h"
+#include "kernels/qgemm/pairing.h"
 
 enum {
-    BLOCK_COLUMNS = 16 /* Columns are often the fast axis, so a cache line of them is read together. */
+    TILE_COLUMNS = 128,
 };
 
 /* As for activations: the product of the two must be a normal number. */
 static const float least_scale = 1e-18F;
 
-/* What rounding must know of the input that weight k of a column multiplies. */
-typedef struct steering {
-    float mean;
-    float pull; /* How far, in steps, the weight should lean against each unit of drift. */
-} steering;
-
 typedef struct job {
     const qd_weight_view *view;
     const qd_rounding *rounding;
     const qd_rounded_weights *out;
-    steering *steerings; /* For each group, one for each weight of a column; all 0 if the input is not known. */
-    float *scratch;      /* For each thread, a block of columns with each one's weights adjacent. */
+    size_t length;       /* Of a column. */
+    size_t tile_columns; /* The most. */
+    size_t tiles_per_group;
+    /* A part for each thread. */
+    float *weights;
+    float *scratch;
+    int8_t *codes;
 } job;
 
-/* Where inputs have a mean, as after a Relu, the weights' rounding errors e add up to a constant error in the output:
- * the drift d = sum(mean e). Rounding a few weights the other way cancels it almost for free. For inputs that are
- * otherwise independent the squared error is d^2 + sum(variance e^2); the weights still to come can shrink the first
- * term by 1 + sum(mean^2 / variance), and minimising over this weight's e gives its pull. */
-static void plan_steering(const qd_weight_view *view, const qd_channels *input, size_t group, steering *steerings)
-{
-    const qd_channel *channels = input->items + group * view->depth;
-    double energy = 0;
-    for (size_t k = 0; k < view->depth; k++)
-        energy += channels[k].energy / input->rows / (double)view->depth;
-    if (!isnormal(energy))
-        return;
+/* The work on some columns. Its weights and codes have one more row than a column is long, which stays 0. */
+typedef struct piece {
+    const job *job;
+    size_t first_column;
+    qd_tile tile;
+    float *weights; /* The tile's. */
+    int8_t *codes;  /* Laid out like those; 0 until they are rounded. */
+    float *scales;
+} piece;
 
-    double relief = 1;
-    for (size_t k = view->taps * view->depth; k-- > 0;) {
-        const qd_channel *channel = &channels[k % view->depth];
-        double mean = channel->sum / input->rows;
-        /* A channel that was constant in the survey may not stay so. */
-        double variance = fmax(channel->energy / input->rows - mean * mean, 0) + 0.01 * energy;
-        steerings[k] = (steering){(float)mean, (float)(mean / (variance * relief + mean * mean))};
-        relief += mean * mean / variance;
+/* The positions that one is paired with. The column's length stands for none. */
+typedef struct partners {
+    size_t in_column; /* As ONNX Runtime pairs. */
+    size_t in_tap;    /* OpenVINO starts afresh in each tap. */
+} partners;
+
+static partners partners_of(const job *work, size_t position)
+{
+    if (!work->rounding->pair_safe)
+        return (partners){work->length, work->length};
+    size_t depth = work->view->depth;
+    size_t channel = position % depth;
+    return (partners){position ^ 1, (channel ^ 1) < depth ? position - channel + (channel ^ 1) : work->length};
+}
+
+static float *weights_at(const piece *own, size_t position)
+{
+    return own->weights + position * own->tile.columns;
+}
+
+static int8_t *codes_at(const piece *own, size_t position)
+{
+    return own->codes + position * own->tile.columns;
+}
+
+static void load_weights(const piece *own)
+{
+    const qd_weight_view *view = own->job->view;
+    for (size_t position = 0; position < own->job->length; position++) {
+        const float *from = (const float *)view->tensor->data + qd_weight_offset(view, position, own->first_column);
+        float *to = weights_at(own, position);
+        for (size_t i = 0; i < own->tile.columns; i++)
+            to[i] = from[i * view->column_stride];
+    }
+    memset(weights_at(own, own->job->length), 0, own->tile.columns * sizeof(float));
+    memset(own->codes, 0, (own->job->length + 1) * own->tile.columns);
+}
+
+static void store_codes(const piece *own)
+{
+    const qd_weight_view *view = own->job->view;
+    size_t columns = own->tile.columns;
+    size_t stride = view->column_stride;
+    for (size_t position = 0; position < own->job->length; position++) {
+        int8_t *to = (int8_t *)own->job->out->codes.data + qd_weight_offset(view, position, own->first_column);
+        const int8_t *from = codes_at(own, position);
+        for (size_t i = 0; i < columns; i++)
+            to[i * stride] = from[i];
     }
 }
 
-static float largest_pair_sum(const float *weights, size_t count)
+/* Each weight and each pair fits in 127 steps. Finer scales, with the worst pairs clamped, gain next to nothing: one
+ * pair that is ten steps too large costs as much as a thousand roundings. */
+static void choose_scales(const piece *own)
 {
-    float largest = 0;
-    for (size_t k = 0; k + 1 < count; k += 2) {
-        float sum = fabsf(weights[k] + weights[k + 1]);
-        largest = QD_MAX(largest, sum);
+    float reaches[TILE_COLUMNS] = {0};
+    for (size_t position = 0; position < own->job->length; position++) {
+        partners with = partners_of(own->job, position);
+        const float *weights = weights_at(own, position);
+        const float *first = weights_at(own, with.in_column);
+        const float *second = weights_at(own, with.in_tap);
+        for (size_t i = 0; i < own->tile.columns; i++) {
+            float sum = QD_MAX(fabsf(weights[i] + first[i]), fabsf(weights[i] + second[i]));
+            float reach = QD_MAX(fabsf(weights[i]), sum);
+            reaches[i] = QD_MAX(reaches[i], reach);
+        }
     }
-    return largest;
+    const float *least = own->job->rounding->least_scales + own->first_column;
+    for (size_t i = 0; i < own->tile.columns; i++)
+        own->scales[i] = fmaxf(reaches[i] / INT8_MAX, fmaxf(least[i], least_scale));
 }
 
-/* Each code is less than one step from its weight. So if two weights add up to 127 steps at most, their codes add up
- * to 128 at most. */
-static float choose_scale(const job *work, const float *weights, size_t column)
+static void divide_by_scales(const piece *own)
 {
-    const qd_weight_view *view = work->view;
-    size_t count = view->taps * view->depth;
-    qd_range range = qd_active_kernels()->find_range(weights, count);
-    float largest = fmaxf(range.high, -range.low);
-    if (work->rounding->pair_safe) {
-        /* ONNX Runtime pairs along the whole column, and OpenVINO afresh within each tap. */
-        largest = fmaxf(largest, largest_pair_sum(weights, count));
-        for (size_t tap = 0; view->depth % 2 == 1 && tap < view->taps; tap++)
-            largest = fmaxf(largest, largest_pair_sum(weights + tap * view->depth, view->depth));
+    for (size_t position = 0; position < own->job->length; position++) {
+        float *weights = weights_at(own, position);
+        for (size_t i = 0; i < own->tile.columns; i++)
+            weights[i] /= own->scales[i];
     }
-    float least = work->rounding->least_scales ? work->rounding->least_scales[column] : 0;
-    return fmaxf(largest / INT8_MAX, fmaxf(least, least_scale));
 }
 
-static size_t offset_of(const qd_weight_view *view, size_t tap, size_t channel, size_t column)
+/* To even, like rintf, for magnitudes below 2^22; but it vectorises on any CPU. */
+static float nearest_integer(float value)
 {
-    return tap * view->tap_stride + channel * view->depth_stride + column * view->column_stride;
+    const float shift = 0x1.8p23F;
+    return value + shift - shift;
 }
 
-static int8_t round_weight(float steps, const steering *steer, float *drift)
+/* Compensation moves weights, so each takes the nearest code that is safe beside its partners' codes. 0 always is. */
+static void round_position(void *context, size_t position, float *steps)
 {
-    float lean = QD_CLAMP(-steer->pull * *drift, -0.49F, 0.49F);
-    long nearest = lrintf(steps + lean);
-    long code = QD_CLAMP(nearest, -INT8_MAX, INT8_MAX);
-    *drift += steer->mean * ((float)code - steps);
-    return (int8_t)code;
+    const piece *own = context;
+    partners with = partners_of(own->job, position);
+    const int8_t *first = codes_at(own, with.in_column);
+    const int8_t *second = codes_at(own, with.in_tap);
+    int8_t *restrict codes = codes_at(own, position);
+    size_t columns = own->tile.columns;
+    for (size_t i = 0; i < columns; i++) {
+        float low = (float)QD_MAX(-QD_SAFE_PAIR_SUM - QD_MIN(first[i], second[i]), -INT8_MAX);
+        float high = (float)QD_MIN(QD_SAFE_PAIR_SUM - QD_MAX(first[i], second[i]), INT8_MAX);
+        steps[i] = nearest_integer(QD_CLAMP(steps[i], low, high));
+        codes[i] = (int8_t)steps[i];
+    }
 }
 
-static void round_block(void *context, size_t index, size_t thread)
+static void round_piece(void *context, size_t index, size_t thread)
 {
     const job *work = context;
-    const qd_weight_view *view = work->view;
-    const float *weights = view->tensor->data;
-    size_t first = index * BLOCK_COLUMNS;
-    size_t columns = QD_MIN((size_t)BLOCK_COLUMNS, view->columns - first);
-    size_t count = view->taps * view->depth;
-    float *block = work->scratch + thread * BLOCK_COLUMNS * count;
-    for (size_t tap = 0, k = 0; tap < view->taps; tap++)
-        for (size_t channel = 0; channel < view->depth; channel++, k++)
-            for (size_t i = 0; i < columns; i++)
-                block[i * count + k] = weights[offset_of(view, tap, channel, first + i)];
-
-    float *scales = (float *)work->out->scales.data + first;
-    const steering *steerings[BLOCK_COLUMNS];
-    for (size_t i = 0; i < columns; i++) {
-        scales[i] = choose_scale(work, block + i * count, first + i);
-        steerings[i] = work->steerings + (first + i) / (view->columns / view->groups) * count;
-    }
-
-    int8_t *codes = work->out->codes.data;
-    float drifts[BLOCK_COLUMNS] = {0};
-    for (size_t tap = 0, k = 0; tap < view->taps; tap++)
-        for (size_t channel = 0; channel < view->depth; channel++, k++)
-            for (size_t i = 0; i < columns; i++)
-                codes[offset_of(view, tap, channel, first + i)] =
-                    round_weight(block[i * count + k] / scales[i], &steerings[i][k], &drifts[i]);
+    size_t group = index / work->tiles_per_group;
+    size_t group_columns = work->view->columns / work->view->groups;
+    size_t first = index % work->tiles_per_group * work->tile_columns;
+    size_t part = thread * (work->length + 1) * work->tile_columns;
+    piece own = {
+        .job = work,
+        .first_column = group * group_columns + first,
+        .tile = {group, QD_MIN(work->tile_columns, group_columns - first), work->weights + part, work->scratch + part},
+        .weights = work->weights + part,
+        .codes = work->codes + part,
+        .scales = (float *)work->out->scales.data + group * group_columns + first,
+    };
+    load_weights(&own);
+    choose_scales(&own);
+    divide_by_scales(&own);
+    if (work->rounding->compensation)
+        qd_compensate(work->rounding->compensation, &own.tile, round_position, &own);
+    else
+        for (size_t position = 0; position < work->length; position++)
+            round_position(&own, position, weights_at(&own, position));
+    store_codes(&own);
 }
 
 void qd_rounded_weights_deinit(qd_rounded_weights *rounded)
 {
     qd_tensor_deinit(&rounded->codes);
     qd_tensor_deinit(&rounded->scales);
+    qd_tensor_deinit(&rounded->bias);
 }
 
 qd_status qd_round_weights(qd_threads *threads, const qd_weight_view *view, const qd_rounding *rounding,
@@ -134,17 +180,19 @@ qd_status qd_round_weights(qd_threads *threads, const qd_weight_view *view, cons
     *rounded = (qd_rounded_weights){0};
     QD_TRY(qd_tensor_init(&rounded->codes, QD_I8, &view->tensor->shape, err));
     QD_TRY(qd_tensor_init(&rounded->scales, QD_F32, &QD_SHAPE((int64_t)view->columns), err));
-    size_t count = view->taps * view->depth;
-    job work = {view, rounding, rounded, QD_NEW_ARRAY(steering, view->groups * count),
-                qd_alloc(qd_threads_count(threads) * BLOCK_COLUMNS * count, sizeof(float))};
-    bool has_room = work.steerings && work.scratch;
-    if (has_room) {
-        for (size_t group = 0; rounding->input && group < view->groups; group++)
-            plan_steering(view, rounding->input, group, work.steerings + group * count);
-        qd_parallel_for(threads, qd_ceil_div(view->columns, BLOCK_COLUMNS), round_block, &work);
-        qd_buffer_evict(view->tensor->buffer, view->tensor->data, qd_tensor_bytes(view->tensor));
-    }
-    qd_free(work.steerings);
+    size_t group_columns = view->columns / view->groups;
+    job work = {view, rounding, rounded, .length = view->taps * view->depth};
+    work.tile_columns = QD_MIN((size_t)TILE_COLUMNS, group_columns);
+    work.tiles_per_group = qd_ceil_div(group_columns, work.tile_columns);
+    size_t room = qd_threads_count(threads) * (work.length + 1) * work.tile_columns;
+    work.weights = qd_alloc(room, sizeof(float));
+    work.scratch = qd_alloc(room, sizeof(float));
+    work.codes = qd_alloc(room, 1);
+    bool has_room = work.weights && work.scratch && work.codes;
+    if (has_room)
+        qd_parallel_for(threads, view->groups * work.tiles_per_group, round_piece, &work);
+    qd_free(work.weights);
     qd_free(work.scratch);
+    qd_free(work.codes);
     return has_room ? QD_OK : qd_fail_memory(err);
 }
