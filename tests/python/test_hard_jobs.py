@@ -97,25 +97,28 @@ def test_an_impossible_budget_ends_with_the_best_model_and_its_figure(tmp_path):
     assert f"min_sqnr_db is 300, the result has {reached:.4g}" in result.printed.stderr
 
 
-@pytest.mark.parametrize("precision", ["auto", "int8"])
-def test_a_result_that_is_no_faster_is_pointed_out(tmp_path, precision):
-    net = Net()
+def small_convolutions(net):
     x = "x"
     for _ in range(5):
         x = net.op("Relu", net.conv(x, 16, 16))
-    data = {"x": net.normal(16, 16, 4, 4)}
-    result = job(tmp_path, net.model(data, x), data, precision=precision)
-    times = result.report["latency_ms"]
-    assert min(times.values()) > 0
-    assert result.warns("slower than its source") == (times["result"] > times["source"])
+    return x, {"x": net.normal(16, 16, 4, 4)}
 
 
-def test_a_result_that_is_surely_slower_is_pointed_out(tmp_path):
+def thin_product(net):
+    """Finding the range of its rows costs more than the product does, in an optimised build."""
+    return net.op("MatMul", "x", net.normal(16, 2)), {"x": net.normal(4, 8192, 16)}
+
+
+@pytest.mark.parametrize(
+    ("build", "precision"), [(small_convolutions, "auto"), (small_convolutions, "int8"), (thin_product, "int8-dynamic")]
+)
+def test_a_result_that_is_no_faster_is_pointed_out_with_both_times(tmp_path, build, precision):
     net = Net()
-    data = {"x": net.normal(4, 8192, 16)}  # Finding each row's range costs more than its tiny product.
-    result = job(tmp_path, net.model(data, net.op("MatMul", "x", net.normal(16, 2))), data, precision="int8-dynamic")
-    times = result.report["latency_ms"]
-    assert result.warns(f"slower than its source here: {times['result']:.3g} ms against {times['source']:.3g} ms")
+    output, data = build(net)
+    result = job(tmp_path, net.model(data, output), data, precision=precision)
+    before, after = result.report["latency_ms"]["source"], result.report["latency_ms"]["result"]
+    assert min(before, after) > 0
+    assert result.warns(f"slower than its source here: {after:.3g} ms against {before:.3g} ms") == (after > before)
 
 
 def test_a_failed_allocation_in_a_search_is_a_clean_error(tmp_path):

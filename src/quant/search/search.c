@@ -14,14 +14,14 @@ enum {
     SMALL_BYTES = 1 << 20,
 };
 
-/* How far into the budget a trial aims, and what share of the price it must promise to save. */
 typedef struct bet {
-    double aim;
-    double saving;
+    double aim;     /* How far into the budget. */
+    double retreat; /* While no plan has passed, each further failure scales the harm by this. */
+    double saving;  /* The share of the price that it must promise to save. */
 } bet;
 
 /* A trial that just misses is wasted. But where one layer decides much of the price, even a long shot is worth it. */
-static const bet bets[] = {{0.92, 0.015}, {1.2, 0.1}};
+static const bet bets[] = {{0.92, 0.7, 0.015}, {1.2, 1, 0.1}};
 
 /* A plan that was tried, by the harm that was expected of it. */
 typedef struct point {
@@ -70,13 +70,13 @@ static qd_status try_chosen(searcher *self, const qd_totals *totals, point *trie
 }
 
 /* Error grows about in proportion to harm. Where it has not, or the figures say nothing, the gap is cut by ratio. */
-static double allowance_for(const searcher *self, double aim)
+static double allowance_for(const searcher *self, const bet *stake)
 {
     point low = self->passed;
     point high = self->failed;
-    double share = (aim - low.excess) / (high.excess - low.excess);
+    double share = (stake->aim - low.excess) / (high.excess - low.excess);
     if (low.harm == 0)
-        return high.harm * QD_CLAMP(share, 1.0 / 64, 0.95) * pow(0.7, (double)self->failures - 1);
+        return high.harm * QD_CLAMP(share, 1.0 / 64, 0.95) * pow(stake->retreat, (double)self->failures - 1);
     if (low.excess == 0 || !isfinite(high.excess))
         return sqrt(low.harm * high.harm);
     return low.harm + fmin(share, 0.8) * (high.harm - low.harm);
@@ -86,7 +86,7 @@ static double allowance_for(const searcher *self, double aim)
 static bool choose_next(searcher *self, double *allowance, qd_totals *totals)
 {
     for (size_t i = 0; i < QD_COUNT(bets); i++) {
-        *allowance = allowance_for(self, bets[i].aim);
+        *allowance = allowance_for(self, &bets[i]);
         *totals = qd_menu_choose(&self->menu, *allowance);
         if (totals->price <= (1 - bets[i].saving) * self->passed.price)
             return true;
