@@ -1,13 +1,62 @@
 #include "quant/analysis.h"
 
 #include "quant/calibrate.h"
+#include "quant/equalising.h"
+#include "quant/rules.h"
+#include "quant/shifting.h"
 #include "quant/smoothing.h"
-#include "quant/survey.h"
 #include "quant/weights.h"
+
+/* Probabilities over a few dozen positions are rounded far better than this, and those over hundreds mostly worse. */
+static const float least_attention_sqnr_db = 30;
 
 bool qd_analysis_uses_data(const qd_plan *plan, const qd_graph *model)
 {
     return qd_plan_uses(plan, QD_PRECISION_INT8) || qd_needs_survey(plan, model);
+}
+
+static qd_status rewrite_by(qd_workshop *shop, qd_survey *survey, qd_families *families, const qd_samples *samples,
+                            const qd_config *config, qd_error *err)
+{
+    if (!config->skips[QD_EQUALISING])
+        QD_TRY(qd_families_init(families, survey, err));
+    QD_TRY(qd_survey_run(shop, survey, samples, err));
+    QD_TRY(qd_equalise(shop->threads, survey->model, families, config, err));
+    if (!config->skips[QD_SHIFTING])
+        QD_TRY(qd_shift(survey, err));
+    return config->skips[QD_SMOOTHING] ? QD_OK : qd_smooth(shop->threads, survey, config, err);
+}
+
+static qd_status rewrite(qd_workshop *shop, qd_graph *model, const qd_samples *samples, const qd_config *config,
+                         qd_plan *plan, qd_error *err)
+{
+    qd_survey survey;
+    qd_families families = {0};
+    qd_status status = qd_survey_init(&survey, model, plan, err);
+    if (status == QD_OK)
+        status = rewrite_by(shop, &survey, &families, samples, config, err);
+    qd_families_deinit(&families);
+    qd_survey_deinit(&survey);
+    return status;
+}
+
+/* An attention product has no weights to shrink, and gains little time from 8 bits. So one that they suit badly stays
+ * float, unless a rule, a plan or a search is to decide. */
+static void spare_attention(const qd_graph *model, const qd_config *config, const qd_placement *placement,
+                            qd_plan *plan)
+{
+    for (qd_layer *layer = plan->layers.items; layer < plan->layers.items + plan->layers.count; layer++) {
+        const qd_node *node = qd_layer_node(layer, model);
+        if (layer->kind != QD_LAYER_ATTENTION || layer->precision != QD_PRECISION_INT8 || layer->is_searched ||
+            config->has_plan || qd_rule_for(config, node))
+            continue;
+        for (size_t slot = 0; slot < 2; slot++) {
+            if (qd_site_of(placement, node->graph, node->inputs[slot])->sqnr_db < least_attention_sqnr_db) {
+                layer->precision = QD_PRECISION_KEEP;
+                layer->reason = "8 bits are too coarse for an operand of this attention product";
+            }
+        }
+    }
 }
 
 qd_status qd_analyse(qd_workshop *shop, qd_graph *model, const qd_samples *samples, const qd_config *config,
@@ -15,12 +64,12 @@ qd_status qd_analyse(qd_workshop *shop, qd_graph *model, const qd_samples *sampl
 {
     qd_begin_part(shop, 0.15);
     if (samples->count > 0 && qd_needs_survey(plan, model))
-        QD_TRY(qd_survey_inputs(shop, model, samples, plan, err));
-    QD_TRY(qd_smooth(shop->threads, model, plan, err));
+        QD_TRY(rewrite(shop, model, samples, config, plan, err));
 
     qd_begin_part(shop, 0.6);
     QD_TRY(qd_placement_init(placement, model, err));
     QD_TRY(qd_calibrate(shop, model, samples, config, plan, placement, err));
+    spare_attention(model, config, placement, plan);
     qd_begin_part(shop, 1);
     return qd_round_layers(shop, model, samples, config, placement, plan, err);
 }

@@ -1,7 +1,24 @@
 #include "quant/calibrate.h"
 
-#include "quant/histogram.h"
+#include "quant/calibrators.h"
+#include "quant/padding.h"
 #include "quant/taps.h"
+#include "quant/useful_range.h"
+
+/* A site that needs a range. */
+typedef struct gauge {
+    qd_site *site;
+    bool has_mask;
+    qd_histogram histogram;
+} gauge;
+
+typedef struct calibration {
+    qd_calibrator calibrator;
+    const qd_placement *placement;
+    qd_range *limits; /* One for each site. */
+    gauge *gauges;
+    size_t count;
+} calibration;
 
 static bool needs_range(const qd_site *site)
 {
@@ -10,29 +27,50 @@ static bool needs_range(const qd_site *site)
 
 static void count_values(void *context, size_t index, const qd_tensor *const *tensors)
 {
-    qd_histogram *histograms = context;
-    if (tensors[0]->dtype == QD_F32 && qd_tensor_count(tensors[0]) > 0)
-        qd_histogram_add(&histograms[index], tensors[0]->data, qd_tensor_count(tensors[0]));
+    gauge *own = &((calibration *)context)->gauges[index];
+    if (tensors[0]->dtype == QD_F32)
+        qd_histogram_add(&own->histogram, tensors[0], own->site->position_axis, own->has_mask ? tensors[1] : NULL);
 }
 
-/* The sites that need a range have a histogram each, in their order. */
-static qd_status fill_histograms(qd_workshop *shop, const qd_graph *model, const qd_samples *samples,
-                                 const qd_placement *placement, bool weighs_channels, qd_histogram *histograms,
-                                 qd_error *err)
+static void attach_gauge(calibration *work, const qd_graph *tapped, qd_site *site)
+{
+    qd_graph *graph = qd_graph_scope(tapped, site->scope);
+    gauge *own = &work->gauges[work->count];
+    bool minimises_error = work->calibrator == QD_CALIBRATOR_AUTO || work->calibrator == QD_CALIBRATOR_MSE;
+    own->site = site;
+    own->has_mask = !site->is_image && site->position_axis != 0 && qd_padding_mask(graph);
+    own->histogram.channels = minimises_error ? site->channels : NULL;
+    if (site->is_image)
+        qd_tap_image(graph, work->count++, qd_site_value(site, tapped));
+    else
+        qd_tap_with_mask(graph, work->count++, qd_site_value(site, tapped));
+}
+
+static void read_gauge(void *context, size_t index, size_t thread)
+{
+    (void)thread;
+    const calibration *work = context;
+    qd_histogram *histogram = &work->gauges[index].histogram;
+    qd_site *site = work->gauges[index].site;
+    qd_fitted_coding fitted = qd_fit_coding(histogram, work->calibrator, work->limits[site - work->placement->sites]);
+    site->calibration = histogram->additions > 0 ? QD_CALIBRATED : QD_NEVER_SEEN;
+    site->extremes = histogram->extremes;
+    site->coding = fitted.coding;
+    site->sqnr_db = fitted.sqnr_db;
+}
+
+static qd_status gauge_sites(qd_workshop *shop, const qd_graph *model, const qd_samples *samples, calibration *work,
+                             qd_error *err)
 {
     qd_graph *tapped;
+    QD_TRY(qd_find_limits(model, work->placement, work->limits, err));
     QD_TRY(qd_graph_clone(model, &tapped, err));
-    for (size_t i = 0, tap = 0; i < placement->count; i++) {
-        const qd_site *site = &placement->sites[i];
-        if (!needs_range(site))
-            continue;
-        histograms[tap].channels = weighs_channels && !site->is_image ? site->channels : NULL;
-        if (site->is_image)
-            qd_tap_image(qd_graph_scope(tapped, site->scope), tap++, qd_site_value(site, tapped));
-        else
-            qd_tap(qd_graph_scope(tapped, site->scope), tap++, qd_site_value(site, tapped));
-    }
-    return qd_watch(shop, tapped, samples, count_values, histograms, err);
+    for (size_t i = 0; i < work->placement->count; i++)
+        if (needs_range(&work->placement->sites[i]))
+            attach_gauge(work, tapped, &work->placement->sites[i]);
+    QD_TRY(qd_watch(shop, tapped, samples, count_values, work, err));
+    qd_parallel_for(shop->threads, work->count, read_gauge, work);
+    return QD_OK;
 }
 
 /* Under another plan a site may own the range that it shares now. */
@@ -42,6 +80,7 @@ static void inherit_ranges(qd_placement *placement)
         site->calibration = site->owner->calibration;
         site->coding = site->owner->coding;
         site->extremes = site->owner->extremes;
+        site->sqnr_db = site->owner->sqnr_db;
     }
 }
 
@@ -53,21 +92,10 @@ static qd_status find_ranges(qd_workshop *shop, const qd_graph *model, const qd_
         count += needs_range(&placement->sites[i]);
     if (count == 0)
         return QD_OK;
-    qd_histogram *histograms = QD_NEW_ARRAY(qd_histogram, count);
-    if (!histograms)
-        return qd_fail_memory(err);
-
-    bool weighs_channels = calibrator == QD_CALIBRATOR_AUTO || calibrator == QD_CALIBRATOR_MSE;
-    qd_status status = fill_histograms(shop, model, samples, placement, weighs_channels, histograms, err);
-    for (size_t i = 0, tap = 0; status == QD_OK && i < placement->count; i++) {
-        qd_site *site = &placement->sites[i];
-        if (!needs_range(site))
-            continue;
-        site->calibration = histograms[tap].additions > 0 ? QD_CALIBRATED : QD_NEVER_SEEN;
-        site->extremes = histograms[tap].range;
-        site->coding = qd_histogram_coding(&histograms[tap++], calibrator);
-    }
-    qd_free(histograms);
+    calibration work = {calibrator, placement, QD_NEW_ARRAY(qd_range, placement->count), QD_NEW_ARRAY(gauge, count), 0};
+    qd_status status = work.limits && work.gauges ? gauge_sites(shop, model, samples, &work, err) : qd_fail_memory(err);
+    qd_free(work.limits);
+    qd_free(work.gauges);
     inherit_ranges(placement);
     return status;
 }

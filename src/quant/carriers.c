@@ -73,3 +73,43 @@ bool qd_is_fragile_pool(const qd_node *node)
 {
     return qd_node_is(node, "AveragePool") && (qd_attr_find(node, "dilations") || qd_attr_int(node, "ceil_mode", 0));
 }
+
+bool qd_only_reshapes(const qd_node *node)
+{
+    return IS_ANY_OF(node, "Reshape", "Flatten", "Squeeze", "Unsqueeze");
+}
+
+static bool pads_channels(const qd_node *pad)
+{
+    const qd_tensor *amounts = qd_value_constant(qd_node_input(pad, 1));
+    size_t rank = amounts ? qd_tensor_count(amounts) / 2 : 0;
+    return rank < 2 || qd_node_input(pad, 3) || qd_tensor_int(amounts, 1) != 0 || qd_tensor_int(amounts, rank + 1) != 0;
+}
+
+bool qd_averages_space(const qd_node *node)
+{
+    if (!qd_node_is(node, "ReduceMean"))
+        return qd_node_is(node, "GlobalAveragePool");
+    size_t count;
+    const int64_t *listed = qd_attr_ints(node, "axes", &count);
+    const qd_tensor *given = qd_value_constant(qd_node_input(node, 1));
+    int rank = node->inputs[0]->rank;
+    count = given ? qd_tensor_count(given) : count;
+    for (size_t i = 0; i < count; i++) {
+        int64_t axis = given ? qd_tensor_int(given, i) : listed[i];
+        if ((axis < 0 ? axis + rank : axis) < 2)
+            return false;
+    }
+    return rank > 2 && count == (size_t)rank - 2;
+}
+
+bool qd_passes_channel_scales(const qd_node *node)
+{
+    if (qd_node_is(node, "Pad"))
+        return moves_elements(node) && !pads_channels(node);
+    if (qd_node_is(node, "Resize"))
+        return !has_text(node, "coordinate_transformation_mode", "", "tf_crop_and_resize");
+    if (qd_node_is(node, "MaxPool"))
+        return node->output_count == 1;
+    return qd_averages_space(node) || IS_ANY_OF(node, "Relu", "LeakyRelu", "PRelu", "AveragePool", "GlobalMaxPool");
+}

@@ -29,4 +29,13 @@ bool qd_reads_shapes_only(const qd_node *node);
 /* ONNX Runtime's quantized AveragePool does not load with `dilations`, and averages the edges wrongly in ceil_mode. */
 bool qd_is_fragile_pool(const qd_node *node);
 
+/* Whether it gives the elements of its first input, in their order. Accepts NULL. */
+bool qd_only_reshapes(const qd_node *node);
+
+/* Whether it leaves one mean for each channel of an image. */
+bool qd_averages_space(const qd_node *node);
+
+/* Whether multiplying each channel of its first input, an image, by a positive number does the same to its output. */
+bool qd_passes_channel_scales(const qd_node *node);
+
 #endif

@@ -2,19 +2,26 @@
 
 #include "base/numbers.h"
 #include "formats/float16.h"
+#include "quant/padding.h"
 
 enum {
     DROPPED_BITS = 18,
-    NEGATIVE_BINS = QD_HISTOGRAM_BINS / 2,     /* Where they start. */
     FINITE_BINS = 0x7f800000U >> DROPPED_BITS, /* Of each sign. */
-    /* A larger tensor is counted in strides. Its exact ends are still found. */
-    MOST_COUNTED = 200 * 1000,
+    /* The ordinary values of a larger tensor are counted in strides. */
+    MOST_COUNTED = 32 * 1000,
+    SCANNED_AT_ONCE = 32,
 };
 
-static const double percentile_tail = 1e-5;
+/* Of a tensor's largest magnitude. Values beyond it decide a range, and are too rare to be sampled. */
+static const float tail_share = 0.3F;
 
-/* Small enough to resolve any real activation; large enough that its product with a weight's scale is normal. */
-static const float least_scale = 1e-18F;
+/* The counting of one tensor. */
+typedef struct counter {
+    qd_counts *counts;
+    const qd_channels *channels;
+    size_t stride;
+    size_t start;
+} counter;
 
 static qd_range finite_range(const float *values, size_t count)
 {
@@ -24,113 +31,86 @@ static qd_range finite_range(const float *values, size_t count)
     range = (qd_range){0, 0};
     for (size_t i = 0; i < count; i++)
         if (isfinite(values[i]))
-            range = (qd_range){fminf(range.low, values[i]), fmaxf(range.high, values[i])};
+            range = qd_range_union(range, (qd_range){values[i], values[i]});
     return range;
 }
 
-void qd_histogram_add(qd_histogram *histogram, const float *values, size_t count)
+static void count_value(const counter *work, const float *values, size_t index, double times)
 {
-    qd_range range = finite_range(values, count);
-    histogram->range = (qd_range){fminf(histogram->range.low, range.low), fmaxf(histogram->range.high, range.high)};
+    double weight = work->channels ? work->channels->items[index % work->channels->count].influence : 1;
+    work->counts->bins[qd_float_bits(values[index]) >> DROPPED_BITS] += weight * times;
+}
 
-    /* An odd stride and a moving start keep the count from falling in step with the channels. */
-    const qd_channels *channels = histogram->channels;
-    size_t stride = qd_ceil_div(count, MOST_COUNTED) | 1;
-    for (size_t i = histogram->additions++ % stride; i < count; i += stride) {
-        double weight = channels ? channels->items[i % channels->count].influence : 1;
-        histogram->counts[qd_float_bits(values[i]) >> DROPPED_BITS] += weight * (double)stride;
+static void count_tail(const counter *work, const float *values, size_t count, float tail)
+{
+    for (size_t first = 0; first < count; first += SCANNED_AT_ONCE) {
+        size_t end = QD_MIN(first + SCANNED_AT_ONCE, count);
+        int any = 0;
+        for (size_t i = first; i < end; i++)
+            any |= fabsf(values[i]) > tail;
+        for (size_t i = first; any && i < end; i++)
+            if (fabsf(values[i]) > tail)
+                count_value(work, values, i, 1);
     }
 }
 
-/* The values of one sign, by magnitude. Bin 0 holds the zeros, which any range represents exactly. */
-typedef struct side {
-    const double *counts;
-    double largest;
-    size_t end;
-} side;
-
-static side side_of(const qd_histogram *histogram, bool negative)
+static void count_run(void *context, const float *values, size_t count)
 {
-    float largest = fabsf(negative ? histogram->range.low : histogram->range.high);
-    size_t end = (qd_float_bits(largest) >> DROPPED_BITS) + 1;
-    return (side){histogram->counts + (negative ? NEGATIVE_BINS : 0), largest, QD_MIN(end, (size_t)FINITE_BINS)};
+    const counter *work = context;
+    qd_range range = finite_range(values, count);
+    work->counts->range = qd_range_union(work->counts->range, range);
+    float tail = work->stride > 1 ? tail_share * fmaxf(range.high, -range.low) : INFINITY;
+    for (size_t i = work->start; i < count; i += work->stride)
+        if (fabsf(values[i]) <= tail)
+            count_value(work, values, i, (double)work->stride);
+    if (work->stride > 1)
+        count_tail(work, values, count, tail);
 }
 
-static double bin_start(size_t bin)
+static bool is_prime(size_t number)
+{
+    for (size_t factor = 2; factor * factor <= number; factor++)
+        if (number % factor == 0)
+            return false;
+    return true;
+}
+
+/* One that does not fall in step with the last axis, where the channels are. */
+static size_t stride_for(const qd_tensor *tensor)
+{
+    size_t stride = qd_ceil_div(qd_tensor_count(tensor), MOST_COUNTED);
+    while (stride > 1 && (!is_prime(stride) || (size_t)tensor->shape.dims[tensor->shape.rank - 1] % stride == 0))
+        stride++;
+    return stride;
+}
+
+void qd_histogram_add(qd_histogram *histogram, const qd_tensor *tensor, int axis, const qd_tensor *mask)
+{
+    if (qd_tensor_count(tensor) == 0)
+        return;
+    counter work = {&histogram->folds[histogram->additions % QD_FOLDS], histogram->channels, stride_for(tensor), 0};
+    work.start = histogram->additions++ % work.stride;
+    qd_visit_unpadded(tensor, axis, mask, count_run, &work);
+    qd_range whole = mask ? finite_range(tensor->data, qd_tensor_count(tensor)) : work.counts->range;
+    histogram->extremes = qd_range_union(histogram->extremes, whole);
+}
+
+void qd_counts_merge(qd_counts *to, const qd_counts *from)
+{
+    to->range = qd_range_union(to->range, from->range);
+    for (size_t bin = 0; bin < QD_COUNT(to->bins); bin++)
+        to->bins[bin] += from->bins[bin];
+}
+
+qd_side qd_side_of(const qd_counts *counts, bool negative, float limit)
+{
+    float largest = fabsf(negative ? counts->range.low : counts->range.high);
+    size_t end = (qd_float_bits(largest) >> DROPPED_BITS) + 1;
+    return (qd_side){counts->bins + (negative ? QD_SIDE_BINS : 0), QD_MIN(end, (size_t)FINITE_BINS),
+                     fminf(largest, limit)};
+}
+
+double qd_bin_start(size_t bin)
 {
     return qd_float_from_bits((uint32_t)bin << DROPPED_BITS);
-}
-
-static double total_count(const side *values)
-{
-    double total = 0;
-    for (size_t bin = 0; bin < values->end; bin++)
-        total += values->counts[bin];
-    return total;
-}
-
-/* The least bound that at most `allowed` values exceed. */
-static double bound_passed_by(const side *values, double allowed)
-{
-    size_t bin = values->end;
-    for (double beyond = 0; bin > 0; bin--) {
-        beyond += values->counts[bin - 1];
-        if (beyond > allowed)
-            break;
-    }
-    return fmin(bin_start(bin), values->largest);
-}
-
-static double squared_error(const side *values, double bound, double step)
-{
-    double total = 0;
-    for (size_t bin = 1; bin < values->end; bin++) {
-        if (values->counts[bin] == 0)
-            continue;
-        double x = fmin((bin_start(bin) + bin_start(bin + 1)) / 2, values->largest);
-        double clipped = fmax(x - bound, 0);
-        total += values->counts[bin] * (clipped * clipped + fmin(x * x, step * step / 12));
-    }
-    return total;
-}
-
-/* The best bound for one side, given that of the other. */
-static double least_error_bound(const side *own, const side *other, double other_bound)
-{
-    double best = own->largest;
-    double least = INFINITY;
-    for (int shrinkings = 0; shrinkings < 96; shrinkings++) {
-        double bound = own->largest * exp2(-shrinkings / 16.0);
-        double step = (bound + other_bound) / UINT8_MAX;
-        double error = squared_error(own, bound, step) + squared_error(other, other_bound, step);
-        if (error < least) {
-            least = error;
-            best = bound;
-        }
-    }
-    return best;
-}
-
-qd_coding qd_histogram_coding(const qd_histogram *histogram, qd_calibrator calibrator)
-{
-    side negative = side_of(histogram, true);
-    side positive = side_of(histogram, false);
-    double below = negative.largest;
-    double above = positive.largest;
-    if (calibrator == QD_CALIBRATOR_PERCENTILE) {
-        double allowed = percentile_tail * (total_count(&negative) + total_count(&positive));
-        below = bound_passed_by(&negative, allowed);
-        above = bound_passed_by(&positive, allowed);
-    } else if (calibrator != QD_CALIBRATOR_MINMAX) {
-        for (int round = 0; round < 2; round++) {
-            above = least_error_bound(&positive, &negative, below);
-            below = least_error_bound(&negative, &positive, above);
-        }
-    }
-
-    /* A tensor that was always 0 gets a range of 1, in case it is not on other data. */
-    double width = below + above > 0 ? below + above : 1;
-    qd_coding coding = qd_coding_of(fmaxf((float)(width / UINT8_MAX), least_scale), 0, false);
-    coding.zero_point = qd_encode(&coding, (float)below);
-    return coding;
 }

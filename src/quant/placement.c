@@ -3,6 +3,8 @@
  * product's output stays float, and with it the masks, residual streams and normalisations of transformers. */
 #include "quant/placement.h"
 
+#include "engine/passes/qdq.h"
+#include "graph/attr.h"
 #include "quant/carriers.h"
 #include "quant/rules.h"
 
@@ -173,13 +175,36 @@ static void carry(const placer *place, const qd_node *node)
     }
 }
 
+static bool makes_scores(const qd_node *product)
+{
+    const qd_node *reader = qd_sole_element_reader(product->outputs[0]);
+    while (reader && qd_node_output(reader, 0) && !qd_node_is(reader, "Softmax") && !qd_node_is(reader, "MatMul"))
+        reader = qd_sole_element_reader(reader->outputs[0]);
+    return qd_node_is(reader, "Softmax");
+}
+
+/* Positions count the rows of every operand but attention's keys, which come transposed. */
+static int position_axis(const qd_layer *layer, const qd_node *node, size_t slot)
+{
+    if (qd_is_convolution(layer->kind) || qd_attr_int(node, "transA", 0))
+        return 0;
+    return slot == 1 && makes_scores(node) ? -1 : -2;
+}
+
+/* A convolution's input may be stored as codes, and then a residual sum needs the channels that the layer ignores. */
+static bool is_rounded_for_layers_only(const qd_layer *layer, const qd_value *input)
+{
+    return layer->kind == QD_LAYER_DENSE || qd_sole_element_reader(input);
+}
+
 static void mark_layer(const placer *place, const qd_layer *layer, const qd_node *node)
 {
     for (size_t slot = 0; slot < qd_layer_coded_inputs(layer); slot++) {
         size_t id = node->inputs[slot]->id;
         place->sites[id].storage = QD_READ_AS_CODES;
         place->sites[id].is_image = qd_is_convolution(layer->kind);
-        place->sites[id].channels = layer->kind == QD_LAYER_DENSE ? layer->input : NULL;
+        place->sites[id].position_axis = position_axis(layer, node, slot);
+        place->sites[id].channels = is_rounded_for_layers_only(layer, node->inputs[slot]) ? layer->input : NULL;
         place->sites[id].is_layer_input = true;
         place->outlooks[id].reaches_int8 = true;
     }

@@ -26,12 +26,14 @@ typedef struct qd_site {
     struct qd_site *owner;       /* The site whose range it shares, since its elements come from there; else itself. */
     bool is_image;               /* It belongs to a convolution's world, where the engine keeps channels last. */
     bool is_layer_input;         /* An int8 layer reads it. */
-    const qd_channels *channels; /* With their influence, if dense layers read it; else NULL. */
+    int position_axis;           /* Counted from the end, if a matrix product reads it; else 0. */
+    const qd_channels *channels; /* With their influence, if only surveyed layers see it rounded; else NULL. */
 
     /* An owner's are the ones that count. They outlast a change of plan. */
     qd_calibration calibration;
     qd_coding coding;  /* As uint8. */
     qd_range extremes; /* Of the finite values seen; it holds 0. */
+    float sqnr_db;     /* Of the coding, as the histogram predicts it. */
 } qd_site;
 
 typedef struct qd_placement {

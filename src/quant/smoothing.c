@@ -1,242 +1,145 @@
 #include "quant/smoothing.h"
 
-#include <math.h>
-
-#include "base/numbers.h"
 #include "graph/build.h"
-#include "kernels/kernels.h"
+#include "quant/balance.h"
+#include "quant/rescale.h"
 
-static const float strengths[] = {0.25F, 0.375F, 0.5F, 0.625F, 0.75F, 0.875F};
+/* What the noise must fall to. A Mul takes time, so it must buy more. */
+static const double worthwhile_if_folded = 0.95;
+static const double worthwhile_with_mul = 0.8;
 
-/* The extra multiplication must buy at least this much less noise. */
-static const double worthwhile_noise_ratio = 0.8;
+enum {
+    MOST_FOLDED_NODES = 6
+};
 
-/* A channel that was quiet in the survey may not be on other data, so none is taken for less than this share of the
- * typical one. */
-static const float quietest_share = 0.25F;
+/* The constants that divide an activation if they are divided. */
+typedef struct fold {
+    const qd_survey *survey;
+    size_t channels;
+    const qd_layer *layer; /* Its columns; may be NULL. */
+    struct {
+        qd_node *node;
+        size_t slot;
+    } vectors[MOST_FOLDED_NODES + 1];
+    size_t vector_count;
+} fold;
 
-/* One activation, and the layers that read it: they must share one smoothing. */
-typedef struct group {
-    qd_channels *input;
-    QD_LIST(qd_layer *) layers;
-    /* For each channel. The first two are over all columns of all the layers. */
-    float *weight_peaks;
-    float *weight_energies;
-    float *divisors;
-} group;
-
-typedef struct smoother {
-    qd_graph *graph;
-    QD_LIST(group) groups;
-    qd_arena arena;
-} smoother;
-
-static group *group_for(smoother *work, qd_channels *input)
+static bool take_vector(fold *found, qd_node *node, size_t slot)
 {
-    for (size_t i = 0; i < work->groups.count; i++)
-        if (work->groups.items[i].input == input)
-            return &work->groups.items[i];
-
-    group added = {.input = input};
-    added.weight_peaks = QD_ARENA_NEW(&work->arena, float, input->count);
-    added.weight_energies = QD_ARENA_NEW(&work->arena, float, input->count);
-    added.divisors = QD_ARENA_NEW(&work->arena, float, input->count);
-    if (work->arena.failed || !qd_list_push(&work->groups, added))
-        return NULL;
-    return &work->groups.items[work->groups.count - 1];
+    if (!qd_is_channel_vector(qd_node_input(node, slot), found->channels))
+        return false;
+    found->vectors[found->vector_count].node = node;
+    found->vectors[found->vector_count++].slot = slot;
+    return true;
 }
 
-static qd_status find_groups(smoother *work, qd_plan *plan, qd_error *err)
+static bool fold_into(fold *found, const qd_value *value, int nodes_left);
+
+/* Leaves the fold as it was unless it succeeds. */
+static bool fold_into_input(fold *found, const qd_node *node, size_t slot, int nodes_left)
 {
-    for (size_t i = 0; i < plan->layers.count; i++) {
-        qd_layer *layer = &plan->layers.items[i];
-        if (layer->kind != QD_LAYER_DENSE || !layer->input)
-            continue;
-        group *found = group_for(work, layer->input);
-        if (!found || !qd_list_push(&found->layers, layer))
-            return qd_fail_memory(err);
+    fold tried = *found;
+    if (!qd_has_at_most_readers(node->inputs[slot], 1) || !fold_into(&tried, node->inputs[slot], nodes_left - 1))
+        return false;
+    *found = tried;
+    return true;
+}
+
+static bool is_normalization(const qd_node *node)
+{
+    return qd_node_is(node, "LayerNormalization") || qd_node_is(node, "RMSNormalization") ||
+           qd_node_is(node, "SimplifiedLayerNormalization");
+}
+
+static bool fold_into(fold *found, const qd_value *value, int nodes_left)
+{
+    qd_node *node = value->producer;
+    if (!node || node->outputs[0] != value || nodes_left == 0)
+        return false;
+    if (is_normalization(node))
+        return take_vector(found, node, 1) && (!qd_node_input(node, 2) || take_vector(found, node, 2));
+    if (qd_node_is(node, "Relu") || qd_node_is(node, "LeakyRelu"))
+        return fold_into_input(found, node, 0, nodes_left);
+    if (qd_node_is(node, "Mul"))
+        return take_vector(found, node, 0) || take_vector(found, node, 1) ||
+               fold_into_input(found, node, 0, nodes_left) || fold_into_input(found, node, 1, nodes_left);
+    if (qd_node_is(node, "Add")) {
+        size_t bias = qd_value_constant(node->inputs[1]) != NULL;
+        return take_vector(found, node, bias) && fold_into_input(found, node, 1 - bias, nodes_left);
     }
-    return QD_OK;
+    found->layer = qd_scalable_maker(found->survey->plan, found->survey->model, value);
+    return found->layer && found->layer->kind == QD_LAYER_DENSE &&
+           qd_layer_weights(node, QD_LAYER_DENSE).columns == found->channels;
 }
 
-static qd_weight_view weights_of(const smoother *work, const qd_layer *layer)
+static bool find_fold(const qd_survey *survey, const qd_subject *subject, fold *found)
 {
-    return qd_layer_weights(qd_layer_node(layer, work->graph), layer->kind);
+    *found = (fold){.survey = survey, .channels = subject->channels->count};
+    return qd_has_at_most_readers(subject->value, subject->readers.count) &&
+           fold_into(found, qd_behind_reshapes(subject->value), MOST_FOLDED_NODES);
 }
 
-static void measure_weights(group *own, const qd_weight_view *view)
+static qd_status apply_fold(const fold *found, const float *divisors, qd_error *err)
 {
-    for (size_t k = 0; k < view->depth; k++) {
-        const float *row = (const float *)view->tensor->data + k * view->depth_stride;
-        float peak = own->weight_peaks[k];
-        float energy = 0;
-        for (size_t column = 0; column < view->columns; column++) {
-            float weight = fabsf(row[column * view->column_stride]);
-            peak = QD_MAX(peak, weight);
-            energy += weight * weight;
-        }
-        own->weight_peaks[k] = peak;
-        own->weight_energies[k] += energy;
-    }
+    for (size_t i = 0; i < found->vector_count; i++)
+        qd_divide_vector(found->vectors[i].node, found->vectors[i].slot, divisors, found->channels);
+    if (found->layer)
+        QD_TRY(qd_divide_columns(qd_layer_node(found->layer, found->survey->model), QD_LAYER_DENSE, divisors, err));
+    return qd_graph_status(found->survey->model, err);
 }
 
-static float peak_of(const qd_channel *channel)
-{
-    return fmaxf(channel->high, -channel->low);
-}
-
-/* The geometric mean over the channels that were ever other than 0. */
-static float typical_peak(const qd_channels *input)
-{
-    double log_sum = 0;
-    size_t active = 0;
-    for (size_t k = 0; k < input->count; k++) {
-        float peak = peak_of(&input->items[k]);
-        log_sum += peak > 0 ? logf(peak) : 0;
-        active += peak > 0;
-    }
-    return active ? (float)exp(log_sum / (double)active) : 1;
-}
-
-/* A strength of 0 stands for no smoothing at all. */
-static void set_divisors(group *own, float strength)
-{
-    float typical = typical_peak(own->input);
-    float weight_peak = qd_active_kernels()->find_range(own->weight_peaks, own->input->count).high;
-    for (size_t k = 0; k < own->input->count; k++) {
-        float peak = fmaxf(peak_of(&own->input->items[k]) / typical, quietest_share);
-        float weight = fmaxf(own->weight_peaks[k] / weight_peak, 1e-3F);
-        own->divisors[k] = strength > 0 ? powf(peak, strength) / powf(weight, 1 - strength) : 1;
-    }
-}
-
-/* The sum over columns of the square of each one's step. */
-static double squared_weight_steps(const group *own, const qd_weight_view *view)
-{
-    enum {
-        BLOCK = 64
-    };
-    double total = 0;
-    for (size_t first = 0; first < view->columns; first += BLOCK) {
-        size_t count = QD_MIN((size_t)BLOCK, view->columns - first);
-        float peaks[BLOCK] = {0};
-        for (size_t k = 0; k < view->depth; k++) {
-            const float *row = (const float *)view->tensor->data + k * view->depth_stride + first * view->column_stride;
-            for (size_t i = 0; i < count; i++) {
-                float weight = fabsf(row[i * view->column_stride]) * own->divisors[k];
-                peaks[i] = QD_MAX(peaks[i], weight);
-            }
-        }
-        for (size_t i = 0; i < count; i++)
-            total += pow(peaks[i] / INT8_MAX, 2);
-    }
-    return total;
-}
-
-/* Rounding adds noise in proportion to a step's square, and the other operand carries it into the output. */
-static double predict_noise(const smoother *work, const group *own)
-{
-    double low = 0;
-    double high = 0;
-    double input_energy = 0;
-    double weight_energy = 0;
-    for (size_t k = 0; k < own->input->count; k++) {
-        const qd_channel *channel = &own->input->items[k];
-        double divisor = own->divisors[k];
-        low = fmin(low, channel->low / divisor);
-        high = fmax(high, channel->high / divisor);
-        input_energy += channel->energy / own->input->rows / (divisor * divisor);
-        weight_energy += own->weight_energies[k] * divisor * divisor;
-    }
-    double noise = pow((high - low) / UINT8_MAX, 2) * weight_energy;
-    for (size_t i = 0; i < own->layers.count; i++) {
-        qd_weight_view view = weights_of(work, own->layers.items[i]);
-        noise += squared_weight_steps(own, &view) * input_energy;
-    }
-    return noise;
-}
-
-static void choose_strength(void *context, size_t index, size_t thread)
-{
-    (void)thread;
-    const smoother *work = context;
-    group *own = &work->groups.items[index];
-    for (size_t i = 0; i < own->layers.count; i++) {
-        qd_weight_view view = weights_of(work, own->layers.items[i]);
-        measure_weights(own, &view);
-    }
-
-    float best = 0;
-    set_divisors(own, 0);
-    double least = worthwhile_noise_ratio * predict_noise(work, own);
-    for (size_t i = 0; i < QD_COUNT(strengths); i++) {
-        set_divisors(own, strengths[i]);
-        double noise = predict_noise(work, own);
-        if (noise < least) {
-            least = noise;
-            best = strengths[i];
-        }
-    }
-    set_divisors(own, best);
-    for (size_t k = 0; k < own->input->count; k++)
-        own->input->items[k].influence = own->weight_energies[k] * own->divisors[k] * own->divisors[k];
-    for (size_t i = 0; i < own->layers.count; i++)
-        own->layers.items[i]->smoothing = best;
-}
-
-static qd_status scale_weights(const group *own, qd_node *node, qd_error *err)
-{
-    qd_weight_view view = qd_layer_weights(node, QD_LAYER_DENSE);
-    qd_tensor scaled;
-    QD_TRY(qd_tensor_copy(view.tensor, &scaled, err));
-    for (size_t k = 0; k < view.depth; k++)
-        for (size_t column = 0; column < view.columns; column++)
-            ((float *)scaled.data)[k * view.depth_stride + column * view.column_stride] *= own->divisors[k];
-    qd_buffer_evict(view.tensor->buffer, view.tensor->data, qd_tensor_bytes(view.tensor));
-    qd_value_set_constant(node->inputs[view.slot], &scaled);
-    return QD_OK;
-}
-
-static qd_status apply(const smoother *work, const group *own, qd_error *err)
+static qd_status insert_mul(const qd_graph *model, const qd_subject *subject, const float *divisors, qd_error *err)
 {
     qd_tensor gains;
-    QD_TRY(qd_tensor_init(&gains, QD_F32, &QD_SHAPE((int64_t)own->input->count), err));
-    for (size_t k = 0; k < own->input->count; k++) {
-        float gain = 1 / own->divisors[k];
-        qd_channel *channel = &own->input->items[k];
-        ((float *)gains.data)[k] = gain;
-        channel->low *= gain;
-        channel->high *= gain;
-        channel->sum *= gain;
-        channel->energy *= gain * gain;
-    }
-    const qd_node *reader = qd_layer_node(own->layers.items[0], work->graph);
-    qd_value *input = reader->inputs[0];
-    qd_builder b = qd_builder_after(reader->graph, input);
-    qd_value *smoothed = QD_BUILD(&b, "Mul", input, qd_build_tensor(&b, "smoothing", &gains));
-    QD_TRY(qd_graph_status(work->graph, err));
-
-    for (size_t i = 0; i < own->layers.count; i++) {
-        qd_node *node = qd_layer_node(own->layers.items[i], work->graph);
-        QD_TRY(scale_weights(own, node, err));
-        qd_node_set_input(node, 0, smoothed);
-    }
+    QD_TRY(qd_tensor_init(&gains, QD_F32, &QD_SHAPE((int64_t)subject->channels->count), err));
+    for (size_t k = 0; k < subject->channels->count; k++)
+        ((float *)gains.data)[k] = 1 / divisors[k];
+    qd_builder b = qd_builder_after(subject->graph, subject->value);
+    qd_value *smoothed = QD_BUILD(&b, "Mul", subject->value, qd_build_tensor(&b, "smoothing", &gains));
+    QD_TRY(qd_graph_status(model, err));
+    for (size_t i = 0; i < subject->readers.count; i++)
+        qd_node_set_input(qd_layer_node(subject->readers.items[i], model), 0, smoothed);
     return QD_OK;
 }
 
-qd_status qd_smooth(qd_threads *threads, qd_graph *graph, qd_plan *plan, qd_error *err)
+static qd_status apply(const qd_survey *survey, const qd_balance *balance, qd_error *err)
 {
-    smoother work = {.graph = graph};
-    qd_status status = find_groups(&work, plan, err);
-    if (status == QD_OK)
-        qd_parallel_for(threads, work.groups.count, choose_strength, &work);
-    for (size_t i = 0; i < work.groups.count; i++) {
-        group *own = &work.groups.items[i];
-        if (status == QD_OK && own->layers.items[0]->smoothing > 0)
-            status = apply(&work, own, err);
-        qd_free(own->layers.items);
+    fold found;
+    QD_TRY(qd_balance_readers(survey->model, balance, err));
+    if (find_fold(survey, balance->subjects[0], &found))
+        return apply_fold(&found, balance->divisors, err);
+    return insert_mul(survey->model, balance->subjects[0], balance->divisors, err);
+}
+
+static size_t list_balances(const qd_survey *survey, qd_balance *balances)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < survey->subjects.count; i++) {
+        const qd_subject *subject = survey->subjects.items[i];
+        fold found;
+        if (subject->is_image || subject->shares_weights || subject->feeds == 0 || subject->readers.count == 0)
+            continue;
+        balances[count++] = (qd_balance){
+            .subjects = &survey->subjects.items[i],
+            .subject_count = 1,
+            .worthwhile_ratio = find_fold(survey, subject, &found) ? worthwhile_if_folded : worthwhile_with_mul,
+        };
     }
-    qd_free(work.groups.items);
-    qd_arena_deinit(&work.arena);
+    return count;
+}
+
+qd_status qd_smooth(qd_threads *threads, const qd_survey *survey, const qd_config *config, qd_error *err)
+{
+    qd_balance *balances = QD_NEW_ARRAY(qd_balance, survey->subjects.count);
+    if (!balances)
+        return qd_fail_memory(err);
+    size_t count = list_balances(survey, balances);
+    qd_status status = qd_find_balances(threads, survey->model, config, balances, count, err);
+    for (size_t i = 0; i < count; i++) {
+        if (status == QD_OK && balances[i].strength > 0)
+            status = apply(survey, &balances[i], err);
+        qd_free(balances[i].divisors);
+    }
+    qd_free(balances);
     return status;
 }

@@ -1,16 +1,11 @@
-/* Moving activation outliers into weights, after SmoothQuant (Xiao and others, 2023).
- *
- * An activation has one scale for all its channels, so a few large channels coarsen the rest. Dividing channel k by
- * s[k] and multiplying row k of the weights by it changes no result in float. With
- *     s[k] = largest(x[k])^strength / largest(w[k])^(1 - strength)
- * the strength shares the difficulty between the two. Each input gets the strength, or none, for which a model of the
- * rounding noise predicts the least error in the layers' outputs. */
+/* Balancing the input of dense layers against their weights (balance.h). The division is folded into what makes the
+ * input where that can be done; otherwise it costs a Mul. */
 #ifndef QD_QUANT_SMOOTHING_H
 #define QD_QUANT_SMOOTHING_H
 
-#include "quant/plan.h"
+#include "quant/survey.h"
 
-/* Smooths the surveyed dense layers: rewrites the graph, and notes strengths and new statistics in the plan. */
-qd_status qd_smooth(qd_threads *threads, qd_graph *graph, qd_plan *plan, qd_error *err);
+/* Rewrites the survey's model, and notes strengths and new statistics in its plan. */
+qd_status qd_smooth(qd_threads *threads, const qd_survey *survey, const qd_config *config, qd_error *err);
 
 #endif

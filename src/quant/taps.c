@@ -4,6 +4,7 @@
 #include "graph/attr.h"
 #include "graph/body.h"
 #include "graph/build.h"
+#include "quant/padding.h"
 
 qd_node *qd_tap(qd_graph *graph, size_t index, qd_value *value)
 {
@@ -20,6 +21,13 @@ void qd_tap_image(qd_graph *graph, size_t index, qd_value *value)
 {
     qd_builder b = qd_builder_after(graph, value);
     qd_tap(graph, index, QD_BUILD(&b, "quantd:ChannelsLast", value));
+}
+
+void qd_tap_with_mask(qd_graph *graph, size_t index, qd_value *value)
+{
+    qd_node *tap = qd_tap(graph, index, value);
+    if (qd_padding_mask(graph))
+        qd_node_set_input(tap, 1, qd_padding_mask(graph));
 }
 
 typedef struct watch {

@@ -11,6 +11,9 @@ qd_node *qd_tap(qd_graph *graph, size_t index, qd_value *value);
 /* Likewise for the input or output of a convolution, which is then seen as the engine holds it: channels last. */
 void qd_tap_image(qd_graph *graph, size_t index, qd_value *value);
 
+/* Likewise, with the graph's mask (padding.h) as a second tensor if it has one. */
+void qd_tap_with_mask(qd_graph *graph, size_t index, qd_value *value);
+
 typedef void qd_watcher(void *context, size_t index, const qd_tensor *const *tensors);
 
 /* Runs only as much of the graph as its taps need. It takes over the graph, even on failure. */
