@@ -158,7 +158,7 @@ static int by_operator(const void *a, const void *b)
 }
 
 /* It leaves the nodes in another order. */
-static void survey_operators(contents *all, json_t **operators, json_t **unsupported)
+static void survey_operators(const qd_graph *graph, contents *all, json_t **operators, json_t **unsupported)
 {
     const qd_node **nodes = all->nodes.items;
     size_t count = all->nodes.count;
@@ -169,12 +169,11 @@ static void survey_operators(contents *all, json_t **operators, json_t **unsuppo
     *unsupported = json_array();
     for (size_t first = 0, end = 0; first < count; first = end) {
         const char *op = nodes[first]->op;
-        bool supported = true;
-        for (; end < count && qd_node_is(nodes[end], op); end++)
-            supported &= qd_engine_supports(nodes[end]);
+        while (end < count && qd_node_is(nodes[end], op))
+            end++;
         *operators = qd_json_appended(
             *operators, json_pack("{s:o, s:I}", "op", qd_json_text(op), "nodes", (json_int_t)(end - first)));
-        if (!supported)
+        if (!qd_engine_supports(graph, op))
             *unsupported = qd_json_appended(*unsupported, qd_json_text(op));
     }
 }
@@ -184,7 +183,7 @@ static json_t *survey_model(const qd_graph *graph, contents *all)
     json_t *layers = survey_layers(all);
     json_t *operators;
     json_t *unsupported;
-    survey_operators(all, &operators, &unsupported);
+    survey_operators(graph, all, &operators, &unsupported);
     qd_error problem;
     bool runs = qd_engine_check(graph, &problem) == QD_OK;
     /* clang-format off */

@@ -1,8 +1,8 @@
 #include "engine/binding.h"
 
 #include "base/numbers.h"
-#include "engine/call.h"
 #include "engine/memory_plan.h"
+#include "ops/call.h"
 
 enum {
     /* Larger results are computed in each run even if they could be kept, which bounds the size of a binding. */

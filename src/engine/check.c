@@ -8,16 +8,6 @@
 #include "onnx/upgrade.h"
 #include "ops/registry.h"
 
-bool qd_engine_supports(const qd_node *node)
-{
-    /* Raising the opset turns these two into their successors. */
-    if (qd_node_is(node, "Upsample"))
-        return qd_op_is_public("Resize");
-    if (qd_node_is(node, "Scatter"))
-        return qd_op_is_public("ScatterElements");
-    return qd_op_is_public(node->op);
-}
-
 typedef struct gap {
     char names[QD_MESSAGE_BYTES / 2];
     qd_map seen;
@@ -28,7 +18,7 @@ static qd_status find_missing(qd_graph *graph, void *context, qd_error *err)
 {
     gap *missing = context;
     QD_EACH_NODE(node, graph) {
-        if (qd_engine_supports(node) || qd_map_get(&missing->seen, node->op))
+        if (qd_op_is_public(node->op) || qd_map_get(&missing->seen, node->op))
             continue;
         size_t used = strlen(missing->names);
         snprintf(missing->names + used, sizeof missing->names - used, "%s%s", missing->first ? ", " : "", node->op);
@@ -59,6 +49,35 @@ static qd_status upgrade(qd_graph *graph, void *context, qd_error *err)
     QD_EACH_NODE(node, graph)
         node->name = qd_node_label(node);
     return qd_onnx_upgrade(graph, QD_NEWEST_OPSET, err);
+}
+
+typedef struct query {
+    const char *op;
+    bool is_found;
+} query;
+
+static qd_status look_for_operator(qd_graph *graph, void *context, qd_error *err)
+{
+    (void)err;
+    query *asked = context;
+    QD_EACH_NODE(node, graph)
+        asked->is_found |= qd_node_is(node, asked->op);
+    return QD_OK;
+}
+
+bool qd_engine_supports(const qd_graph *graph, const char *op)
+{
+    if (qd_op_is_public(op))
+        return true;
+    /* Raising the opset converts some operators to others, where their inputs allow it. */
+    qd_graph *copy = NULL;
+    query asked = {op, false};
+    qd_error ignored;
+    bool is_searched = qd_graph_clone(graph, &copy, &ignored) == QD_OK &&
+                       qd_graph_walk(copy, upgrade, NULL, &ignored) == QD_OK &&
+                       qd_graph_walk(copy, look_for_operator, &asked, &ignored) == QD_OK;
+    qd_graph_destroy(copy);
+    return is_searched && !asked.is_found;
 }
 
 static qd_status check_nodes(qd_graph *graph, void *context, qd_error *err)

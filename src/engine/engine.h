@@ -18,8 +18,8 @@ qd_status qd_engine_check(const qd_graph *graph, qd_error *err);
 /* Fails if these types and shapes, whatever their elements, could not get through a graph that passed that check. */
 qd_status qd_engine_check_inputs(const qd_graph *graph, const qd_tensor *inputs, qd_error *err);
 
-/* Whether the engine runs this node's operator, as the graph's opset spells it. */
-bool qd_engine_supports(const qd_node *node);
+/* Whether the engine has that operator, or can convert all of the graph's nodes of it to ones that it has. */
+bool qd_engine_supports(const qd_graph *graph, const char *op);
 
 typedef struct qd_compile_options {
     bool no_fusion; /* Runs each node as it is written: slower, and the reference for the fusions. */

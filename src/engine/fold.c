@@ -1,8 +1,8 @@
 #include "engine/ahead_of_time.h"
-#include "engine/call.h"
 #include "engine/program.h"
 #include "graph/body.h"
 #include "onnx/upgrade.h"
+#include "ops/call.h"
 #include "ops/registry.h"
 
 enum {

@@ -1,14 +1,12 @@
 core_sources += files(
   'annotate.c',
   'binding.c',
-  'call.c',
   'check.c',
   'fold.c',
   'memory_plan.c',
   'program.c',
   'session.c',
   'timing.c',
-  'widening.c',
 )
 
 subdir('passes')

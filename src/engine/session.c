@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "engine/binding.h"
-#include "engine/call.h"
+#include "ops/call.h"
 #include "ops/control/host.h"
 
 enum {

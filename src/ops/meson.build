@@ -1,4 +1,4 @@
-core_sources += files('registry.c')
+core_sources += files('call.c', 'composite.c', 'registry.c', 'widening.c')
 
 subdir('shared')
 subdir('math')

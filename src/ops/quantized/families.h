@@ -1,4 +1,4 @@
-/* Operators on quantized values. Those of `qlinear` are defined by other operators, in engine/passes/integer. */
+/* Operators on quantized values. */
 #define QD_QUANTIZED_FAMILIES(X) \
     X(code_arithmetic)           \
     X(dynamic_quantize) X(integer_conv) X(integer_conv_transpose) X(integer_matmul) X(lookup) X(qlinear) X(quantize)

@@ -7,5 +7,6 @@ core_sources += files(
   'integer_matmul.c',
   'integer_product.c',
   'lookup.c',
+  'qlinear.c',
   'quantize.c',
 )

@@ -1,6 +1,7 @@
 #include "engine/ahead_of_time.h"
 #include "engine/passes/integer/steps.h"
 #include "engine/passes/passes.h"
+#include "ops/composite.h"
 
 void qd_lower_to_integers(qd_graph *graph)
 {

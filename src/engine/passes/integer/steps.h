@@ -4,9 +4,6 @@
 
 #include "graph/graph.h"
 
-/* Spells ONNX Runtime's quantized operators in QuantizeLinear and DequantizeLinear, so that the rest meet one form. */
-void qd_expand_composites(qd_graph *graph);
-
 /* Quantizes the inputs of a Concat or Where instead of its result. */
 void qd_distribute_quantizers(qd_graph *graph);
 

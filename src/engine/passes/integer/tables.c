@@ -2,9 +2,9 @@
  * tensor of codes and from lone constants, then there are only 256 cases. They are worked out here by the operators
  * themselves, so a table gives exactly what its nodes would. */
 #include "base/numbers.h"
-#include "engine/call.h"
 #include "engine/passes/integer/steps.h"
 #include "engine/passes/qdq.h"
+#include "ops/call.h"
 #include "ops/quantized/lookup.h"
 #include "ops/registry.h"
 

@@ -1,4 +1,4 @@
-#include "engine/widening.h"
+#include "ops/widening.h"
 
 #include "ops/shared/convert.h"
 

@@ -1,8 +1,8 @@
-#include "engine/call.h"
+#include "ops/call.h"
 
 #include <string.h>
 
-#include "engine/widening.h"
+#include "ops/widening.h"
 
 #define IN_NODE(step, call, err) \
     QD_TRY_IN(step, err, "node '%s' (%s)", qd_node_label((call)->node), op_label((call)->op))

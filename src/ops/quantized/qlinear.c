@@ -1,6 +1,6 @@
 /* The operators that ONNX Runtime's quantizer writes outside the default domain, each defined by what it stands for. */
 #include "base/numbers.h"
-#include "engine/passes/integer/composite.h"
+#include "ops/composite.h"
 #include "ops/quantized/integer_product.h"
 #include "ops/registry.h"
 #include "ops/shared/common.h"

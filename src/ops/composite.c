@@ -1,9 +1,8 @@
-#include "engine/passes/integer/composite.h"
+#include "ops/composite.h"
 
 #include <string.h>
 
-#include "engine/call.h"
-#include "engine/passes/integer/steps.h"
+#include "ops/call.h"
 #include "ops/registry.h"
 
 typedef struct expansion {

@@ -1,6 +1,6 @@
 /* Driving one operator: what binding, running and constant folding have in common. Errors name the node. */
-#ifndef QD_ENGINE_CALL_H
-#define QD_ENGINE_CALL_H
+#ifndef QD_OPS_CALL_H
+#define QD_OPS_CALL_H
 
 #include "ops/op.h"
 

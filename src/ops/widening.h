@@ -1,6 +1,6 @@
 /* Standing in for float16 and bfloat16 in operators that are written for float32 (QD_OP_COMPUTES_IN_FLOAT32). */
-#ifndef QD_ENGINE_WIDENING_H
-#define QD_ENGINE_WIDENING_H
+#ifndef QD_OPS_WIDENING_H
+#define QD_OPS_WIDENING_H
 
 #include "ops/op.h"
 
