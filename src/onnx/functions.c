@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "onnx/upgrade.h"
+
 static const char *full_domain(const char *domain)
 {
     return qd_wire_is_default_domain(domain) ? "ai.onnx" : domain;
@@ -67,6 +69,13 @@ const Onnx__Function *qd_functions_find(const qd_functions *library, const Onnx_
     return qd_map_get(&library->functions, function_key(library->arena, node->domain, node->op_type, node->overload));
 }
 
+/* ONNX lets a function have another opset than its model, as long as its own operators did not change in between. */
+static bool is_same_operator(const Onnx__Node *node, int64_t own, int64_t models)
+{
+    bool is_default = strcmp(full_domain(node->domain), full_domain("")) == 0;
+    return own == models || (is_default && qd_onnx_is_unchanged(qd_wire_text(node->op_type), own, models));
+}
+
 qd_status qd_functions_admit(qd_functions *library, const Onnx__Node *node, const Onnx__Function *from, qd_error *err)
 {
     const char *domain = full_domain(node->domain);
@@ -80,7 +89,7 @@ qd_status qd_functions_admit(qd_functions *library, const Onnx__Node *node, cons
     QD_TRY(qd_arena_status(library->arena, err));
     if (own && !models)
         return add_import(library, NULL, own, err);
-    if (own && own->version != models->version)
+    if (own && !is_same_operator(node, own->version, models->version))
         return qd_fail(err, QD_UNSUPPORTED,
                        "it is written for opset %" PRId64 " of %s, and the model for %" PRId64
                        "; export both at one opset, or use onnx.inliner with convert_version",

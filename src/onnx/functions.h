@@ -19,7 +19,7 @@ void qd_functions_deinit(qd_functions *library);
 /* The function that the node calls; NULL if it calls none, or the arena has failed. */
 const Onnx__Function *qd_functions_find(const qd_functions *library, const Onnx__Node *node);
 
-/* Notes a node that stays in the model. If it comes from a function, the model must not have another opset for it. */
+/* Notes a node that stays in the model. If it comes from a function, it must mean the same at the model's opset. */
 qd_status qd_functions_admit(qd_functions *library, const Onnx__Node *node, const Onnx__Function *from, qd_error *err);
 
 /* Gives the model the opsets of the admitted nodes, in place of those of its functions. */

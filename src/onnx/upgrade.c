@@ -452,3 +452,13 @@ qd_status qd_onnx_upgrade(qd_graph *graph, int64_t opset, qd_error *err)
             QD_TRY(apply(graph, &changes[i], err));
     return QD_OK;
 }
+
+bool qd_onnx_is_unchanged(const char *op, int64_t one, int64_t other)
+{
+    int64_t older = QD_MIN(one, other);
+    int64_t newer = QD_MAX(one, other);
+    for (size_t i = 0; i < QD_COUNT(changes); i++)
+        if (strcmp(changes[i].op, op) == 0 && changes[i].opset > older && changes[i].opset <= newer)
+            return false;
+    return older >= QD_OLDEST_OPSET && newer <= QD_NEWEST_OPSET;
+}

@@ -16,4 +16,7 @@ enum {
  * Fails if the graph's own opset is outside the range above. */
 qd_status qd_onnx_upgrade(qd_graph *graph, int64_t opset, qd_error *err);
 
+/* Whether an operator of the default domain is spelled alike, and means the same, at both opsets. */
+bool qd_onnx_is_unchanged(const char *op, int64_t one, int64_t other);
+
 #endif

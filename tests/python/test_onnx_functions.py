@@ -122,6 +122,11 @@ def test_a_graph_as_an_argument_reads_the_tensors_of_its_caller(tmp_path):
     inlined(model_of([call("Run", ["yes"], ["y"], work=work)], run, weights={"yes": np.array(True)}), tmp_path, -X)
 
 
+def test_a_function_may_have_an_opset_at_which_its_operators_are_the_same(tmp_path):
+    model = model_of([call("F", ["x"], ["y"])], function("F", ["a"], ["b"], [node("Neg", ["a"], ["b"])], opset=13))
+    assert inlined(model, tmp_path, -X).opset_import[0].version == 17
+
+
 def test_a_model_that_leaves_the_default_opset_to_its_functions(tmp_path):
     model = model_of([call("F", ["x"], ["y"])], function("F", ["a"], ["b"], [node("Neg", ["a"], ["b"])], opset=13))
     del model.opset_import[0]
