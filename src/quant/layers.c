@@ -10,6 +10,8 @@ enum {
     LEAST_TABLE_SIDE = 8,
     /* Scaling, masking and guards against NaN may lie between a product and its Softmax. */
     MOST_STEPS_TO_SOFTMAX = 6,
+    /* From here on a Gemm takes stacks of matrices. */
+    STACKED_GEMM_OPSET = 29,
 };
 
 /* Operators whose weights can only be stored small. An axis of -1 is the last. */
@@ -99,8 +101,10 @@ static qd_layer_kind kind_of_product(const qd_node *node)
 {
     const qd_tensor *left = weights_in(node, 0);
     const qd_tensor *right = weights_in(node, 1);
+    bool transposes_stack =
+        qd_attr_int(node, "transA", 0) && node->graph->opset >= STACKED_GEMM_OPSET && node->inputs[0]->rank != 2;
     if (right && right->shape.rank >= 2)
-        return right->shape.rank == 2 && !left ? QD_LAYER_DENSE : QD_LAYER_OTHER;
+        return right->shape.rank == 2 && !left && !transposes_stack ? QD_LAYER_DENSE : QD_LAYER_OTHER;
     if (is_table(left) && left->shape.dims[0] >= LEAST_TABLE_SIDE)
         return QD_LAYER_OTHER;
     return qd_node_is(node, "MatMul") && is_attention(node) ? QD_LAYER_ATTENTION : QD_NOT_A_LAYER;

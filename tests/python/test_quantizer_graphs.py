@@ -51,6 +51,15 @@ def test_recurrent_weights_are_stored_small(tmp_path, kind, gates):
     assert result.sqnr_db(data) > 30
 
 
+def test_a_gemm_that_transposes_a_stack(tmp_path):
+    net = Net()
+    weights, data = net.normal(16, 8), {"x": net.normal(4, 16, 16)}
+    outputs = {net.op("Gemm", "x", weights, transA=1): (np.float32, [4, 16, 8])}
+    model = make_model(net.nodes, {"x": (np.float32, [4, 16, 16])}, outputs, net.weights, opset=29)
+    result = quantize(tmp_path, model, precision="int8-dynamic")
+    assert sqnr_db(data["x"].transpose(0, 2, 1) @ weights, run_quantd(result.model, data, tmp_path)[0]) > 35
+
+
 def test_einsum_weights_are_stored_small(tmp_path):
     net = Net()
     data = {"x": net.normal(16, 5, 128)}
