@@ -50,3 +50,8 @@ build_quantd() {
     [[ -f $repo/build/build.ninja ]] || configure build -Dtests=false
     ninja -C "$repo/build" quantd >&2
 }
+
+# run_pytest BUILD ARGUMENT...: the Python tests on that build, a file at a time on each core.
+run_pytest() {
+    QUANTD=$repo/$1/quantd "$python" -m pytest --quiet --numprocesses auto --maxprocesses 8 --dist loadfile "${@:2}"
+}
