@@ -21,8 +21,8 @@ DEFAULT_SEEDS = range(100)
 SEEDS = range(*map(int, os.environ["QUANTD_SEEDS"].split(":"))) if "QUANTD_SEEDS" in os.environ else DEFAULT_SEEDS
 
 FLOAT_TOLERANCE = 1e-4  # For each element, as a share of the largest in its tensor.
-QUANTIZED_DB = 20  # From the source.
-FUSED_DB = 25  # Between two runs of one quantized model, which differ where a value lies between two codes.
+QUANTIZED_DB = 24  # From the source.
+FUSED_DB = 30  # Between two runs of one quantized model, which differ where a value lies between two codes.
 
 case_of = functools.lru_cache(2 * len(DEFAULT_SEEDS))(random_case)
 
@@ -34,6 +34,10 @@ def explained(*notes):
     except Exception as error:
         error.add_note("\n".join(map(str, notes)))
         raise
+
+
+def instruction_set(seed):
+    return {"QUANTD_ISA": "scalar"} if seed % 7 == 0 else {}
 
 
 def compare(model, wanted, outputs, check_floats):
@@ -62,7 +66,7 @@ def test_a_graph_runs_as_in_onnx_runtime(seed, tmp_path):
         wanted = run_ort(case.model, case.feed, optimize=False)
         for options in ["--no-fusion", "--threads", 1], ["--threads", 1 + seed % 3]:
             with explained(f"run with {options}"):
-                outputs = run_quantd(case.model, case.feed, tmp_path, *options)
+                outputs = run_quantd(case.model, case.feed, tmp_path, *options, env=instruction_set(seed))
                 compare(case.model, wanted, outputs, equal_but_for_rounding)
 
 
@@ -86,7 +90,7 @@ def test_a_quantized_graph_loads_and_stays_close(seed, tmp_path):
         wanted = run_ort(case.model, case.feed, optimize=False)
         result = quantize(tmp_path, case.model, case.feed, case.feed, **config).model
         unfused = run_quantd(result, case.feed, tmp_path, "--no-fusion")
-        fused = run_quantd(result, case.feed, tmp_path)
+        fused = run_quantd(result, case.feed, tmp_path, env=instruction_set(seed))
         for runtime, outputs in ("unfused", unfused), ("fused", fused), ("ONNX Runtime", run_ort(result, case.feed)):
             with explained(f"{runtime} against the source"):
                 compare(case.model, wanted, outputs, within(QUANTIZED_DB))

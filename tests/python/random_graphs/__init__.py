@@ -41,14 +41,16 @@ def grow(g, chosen):
 
 
 def finish(g):
-    """What nothing reads is an output, and so are some other values."""
+    """What nothing reads is an output, and so are some other values. Some models state their inner shapes."""
     read = set(control.names_read(g.nodes))
     made = [each for each in g.offered if each not in g.inputs]
     outputs = [each for each in made if each.name not in read or each is made[-1] or g.chance(0.15)]
+    outputs += [g.choice(g.inputs)] if g.chance(0.05) else []
     ports = [port(each.name, each.dtype, [g.maybe(size, 0.3) for size in each.shape]) for each in g.shuffled(outputs)]
     graph = helper.make_graph(g.nodes, "random", g.ports, ports, g.initializers)
     imports = [helper.make_opsetid("", g.opset)]
-    return helper.make_model(graph, opset_imports=imports, ir_version=max(helper.find_min_ir_version_for(imports), 4))
+    model = helper.make_model(graph, opset_imports=imports, ir_version=max(helper.find_min_ir_version_for(imports), 4))
+    return onnx.shape_inference.infer_shapes(model) if g.chance(0.3) else model
 
 
 def random_case(seed, for_int8):

@@ -33,23 +33,27 @@ EXACT = {
 class Recipe:
     make: object
     ranks: range
-    takes_empty: bool
+    empty_axes: int
     needs_exact: bool
     is_layer: bool
 
     def suits(self, x):
-        has_shape = x.rank in self.ranks and (x.size > 0 or self.takes_empty)
+        has_shape = x.rank in self.ranks and all(x.shape[self.empty_axes :])
         return x.dtype == np.float32 and has_shape and (x.exact or not self.needs_exact)
 
 
 RECIPES = []
 
 
-def recipe(least=0, most=5, *, empty=True, exact=False, layer=False):
-    """Registers `make(g, x)`, which returns what it makes of a float32 `x` with `least` to `most` axes."""
+def recipe(least=0, most=5, *, empty_axes=5, exact=False, layer=False, weight=1):
+    """Registers `make(g, x)`, which returns what it makes of a float32 `x` with `least` to `most` axes.
+
+    Only the first `empty_axes` may have size 0. An `exact` recipe wants an `x` that was never rounded. Layers are drawn
+    more often than the rest, and `weight` multiplies the odds.
+    """
 
     def register(make):
-        RECIPES.append(Recipe(make, range(least, most + 1), empty, exact, layer))
+        RECIPES.extend([Recipe(make, range(least, most + 1), empty_axes, exact, layer)] * weight)
         return make
 
     return register
@@ -62,7 +66,10 @@ def require(condition):
 
 def run_node(node, opset, feeds):
     """For each output, its array under each feed."""
-    inputs = {name: (array.dtype, None) for name, array in feeds[0].items()}
+    # With shapes stated, a Resize does not load if its empty scales are fed. Without, nor does a body that holds one.
+    inputs = {
+        name: (array.dtype, None if node.op_type == "Resize" else array.shape) for name, array in feeds[0].items()
+    }
     model = make_model([node], inputs, {}, opset=opset)
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in node.output)
     options = ort.SessionOptions()
@@ -179,12 +186,13 @@ class Builder:
         return None if not found else found[-1] if self.chance(0.65) else self.choice(found)
 
     def new_input(self, rank):
-        sizes = [1, 2, 3, 4, 5, 8] if self.for_int8 else [0, *[1, 1, 2, 3, 4, 5, 8] * 3]
-        shape = [self.choice(sizes) for _ in range(rank)]
+        shape = [self.choice([1, 1, 2, 3, 4, 5, 8]) for _ in range(rank)]
         if rank > 1 and self.chance(0.6):
             shape[self.choice([1, -1])] = self.choice([6, 12, 16, 17, 24, 32, 40])
         if self.for_int8:
             shape[:1] = [self.batch]
+        elif rank and self.chance(0.2):
+            shape[self.choice([0, self.between(0, rank - 1)])] = 0
         value = self.input(self.normal(*shape))
         require(value.size <= LARGEST_SIZE // 4 and self.is_steady(value))
         self.root.offered.append(value)
@@ -234,7 +242,7 @@ class Builder:
         self.operators.append(node)
         self.values += made
         # Other readers of a motif's inner values make it a near miss.
-        self.offered += [each for each in made if self.chance(0.15) and self.is_steady(each)]
+        self.offered += [each for each in made if self.chance(0.1) and self.is_steady(each)]
         return made if results else made[0]
 
     def either_way(self, op, a, b):

@@ -151,6 +151,7 @@ def in_another_type(g, x):
 def reduction(g, x):
     op = g.choice(REDUCTIONS)
     require((op, g.opset) != ("ReduceLogSumExp", 28))  # ONNX Runtime has no kernel for it.
+    require(op != "ReduceMean" or x.size)  # The mean of nothing is undefined: NaN in quantd, 0 in ONNX Runtime.
     return g.op(op, x, axes=g.maybe(g.axes(x), 0.85), keepdims=g.maybe(g.between(0, 1)))
 
 
@@ -159,7 +160,7 @@ def running_sum(g, x):
     return g.op("CumSum", x, np.int64(g.axis(x)), exclusive=g.maybe(1), reverse=g.maybe(1))
 
 
-@recipe(1, empty=False, exact=True)
+@recipe(1, empty_axes=0, exact=True)
 def ranking(g, x):
     axis = g.axis(x)
     if g.chance(0.5):
@@ -173,7 +174,7 @@ def softmax(g, x):
     return g.op(g.choice(["Softmax", "LogSoftmax"]), x, axis=g.maybe(g.axis(x), 0.7))
 
 
-@recipe(1, empty=False)
+@recipe(1, empty_axes=0)
 def layer_norm(g, x):
     axis = g.choice([x.rank - 1, g.between(0, x.rank - 1)])
     gains, bias = g.gains(*x.shape[axis:]), g.maybe(g.normal(*x.shape[axis:], scale=0.3))
@@ -181,7 +182,7 @@ def layer_norm(g, x):
     return g.op(op, x, gains, bias, axis=g.axis(x, axis), epsilon=g.maybe(0.01))
 
 
-@recipe(1, empty=False)
+@recipe(1, empty_axes=0)
 def layer_norm_spelled_out(g, x):
     """Or RMSNorm. The misses have other axes, another power, or gains that vary along another axis."""
 
@@ -198,12 +199,14 @@ def layer_norm_spelled_out(g, x):
         return y
 
 
-@recipe(3, empty=False)
+@recipe(3, empty_axes=0)
 def channel_norm(g, x):
     channels = x.shape[1]
     if g.chance(0.3):
         require(x.rank == 4)  # ONNX Runtime has LRN for images only.
         return g.op("LRN", x, size=g.choice([1, 3, 5]), alpha=g.maybe(0.3), beta=g.maybe(0.5), bias=g.maybe(2.0))
+    # With a variance of 0, ONNX Runtime subtracts two large products, and is itself off by more than the tolerance.
+    require(max(x.shape[2:]) > 1)
     op = "GroupNormalization" if g.opset >= 21 and g.chance(0.5) else "InstanceNormalization"
     groups = g.choice(divisors(channels))
     return g.op(op, x, g.gains(channels), g.normal(channels, scale=0.3), num_groups=groups, epsilon=g.maybe(0.01))

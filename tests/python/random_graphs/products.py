@@ -61,20 +61,20 @@ def gram(g, x):
     return g.op("Div", g.either_way("MatMul", x, flipped), float(max(*x.shape[-2:], 1)))
 
 
-@recipe(3, 3, empty=False)
+@recipe(3, 3, empty_axes=0)
 def einsum(g, x):
     equation = g.choice(["bij,jk->bik", "bij,jk->kbi", "...j,jk->...k", "bij,jk"])
     return g.op("Einsum", x, matrix(g, x, x.shape[2], 8, depth=x.shape[2]), equation=equation)
 
 
-@recipe(2, 3, empty=False, layer=True)
+@recipe(2, 3, empty_axes=0, layer=True)
 def feed_forward(g, x):
     y = layer_norm(g, x) if g.opset >= 17 and g.chance(0.5) else x
     y = g.either_way("Add", x, linear(g, g.choice([gelu, activation])(g, linear(g, y, 32)), x.shape[-1]))
     return layer_norm(g, y) if g.opset >= 17 and g.chance(0.5) else y
 
 
-@recipe(3, 3, empty=False, layer=True)
+@recipe(3, 3, empty_axes=0, layer=True)
 def attention(g, x):
     batch, length, width = x.shape
     heads = g.choice(divisors(width)[:3])
@@ -111,7 +111,7 @@ def table(g, x):
     return g.op("MatMul", y, g.op("Transpose", entries)) if g.chance(0.3) else y
 
 
-@recipe(3, 3, empty=False, layer=True)
+@recipe(3, 3, empty_axes=0, layer=True)
 def recurrent(g, x):
     op, gates = g.choice([("LSTM", 4), ("GRU", 3), ("RNN", 1)])
     steps, batch, width = x.shape

@@ -21,7 +21,7 @@ def there_and_back(g, x):
     return g.op("Transpose", y, perm=np.argsort(perm).tolist() if g.chance(0.7) else perm)
 
 
-@recipe(empty=False)
+@recipe(empty_axes=0)
 def reshape(g, x):
     shape, left = [], x.size
     for _ in range(g.between(0, 3)):
@@ -87,7 +87,7 @@ def slicing(g, x):
     return g.op("Slice", x, starts=starts, ends=ends, axes=axes, steps=g.maybe(steps, 0.5 if {*steps} == {1} else 1))
 
 
-@recipe(1, empty=False)
+@recipe(1, empty_axes=0)
 def pad(g, x):
     mode = g.choice(["constant", "constant", "edge", "reflect", *["wrap"] * (g.opset >= 19)])
     pads = [min(g.choice([0, 0, 1, 2]), size - 1 if mode == "reflect" else 2) for size in x.shape * 2]
@@ -108,10 +108,11 @@ def tile(g, x):
 
 
 def indices(g, size, *shape):
+    require(size)
     return np.asarray(g.rng.integers(-size * (g.opset >= 11), size, shape), g.choice([np.int64, np.int32]))
 
 
-@recipe(1, 4, empty=False)
+@recipe(1, 4, empty_axes=0)
 def gather(g, x):
     axis = g.axis(x)
     if g.chance(0.3):
@@ -119,7 +120,7 @@ def gather(g, x):
     return g.op("Gather", x, indices(g, x.shape[axis], *g.choice([(), (1,), (3,), (2, 2)])), axis=axis)
 
 
-@recipe(1, empty=False)
+@recipe(1, empty_axes=0)
 def scatter(g, x):
     rows = ints(*g.shuffled(range(x.shape[0]))[:2]).reshape(-1, 1)
     return g.op("ScatterND", x, rows, g.normal(len(rows), *x.shape[1:]), reduction=g.maybe("add"))
@@ -130,7 +131,7 @@ def triangle(g, x):
     return g.op("Trilu", x, g.maybe(np.int64(g.between(-2, 2))), upper=g.maybe(0))
 
 
-@recipe(4, 4, empty=False)
+@recipe(4, 4, empty_axes=0)
 def depth_and_space(g, x):
     if x.shape[1] % 4 == 0:
         return g.op("DepthToSpace", x, blocksize=2, mode=g.maybe("CRD"))
@@ -154,7 +155,7 @@ def size_along(g, x, axis):
     return g.op("Unsqueeze", g.op("Gather", g.op("Shape", x), np.int64(axis)), axes=[0])
 
 
-@recipe(2, empty=False)
+@recipe(2, empty_axes=0)
 def computed_reshape(g, x):
     size = size_along(g, x, g.between(0, x.rank - 1))
     if size.array[0] % 2 == 0:
