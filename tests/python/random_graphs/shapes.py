@@ -25,6 +25,7 @@ def there_and_back(g, x):
 def reshape(g, x):
     shape, left = [], x.size
     for _ in range(g.between(0, 3)):
+        require(left)
         shape.append(g.choice(divisors(left)))
         left //= shape[-1]
     shape = g.shuffled([*shape, left])
