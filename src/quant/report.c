@@ -1,5 +1,6 @@
 #include "quant/report.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/cpu.h"
@@ -9,6 +10,10 @@
 enum {
     REPORT_VERSION = 1,
     PLAN_VERSION = 1,
+};
+
+enum {
+    FIRST_RARE_OPSET = 28
 };
 
 /* Below this, the noise is a third of the signal's amplitude, and a task's score nearly always suffers. */
@@ -97,6 +102,15 @@ static json_t *describe_inputs(const qd_job_spec *spec)
                      qd_json_text(spec->calibration.id), "validation", qd_json_text(spec->validation.id));
 }
 
+static void warn_of_opset(qd_workshop *shop, const qd_findings *findings)
+{
+    if (findings->graph->opset >= FIRST_RARE_OPSET && findings->plan->layers.count > 0)
+        qd_warn(shop,
+                "the result has its source's opset, %" PRId64 ", at which ONNX Runtime 1.32 cannot run quantized "
+                "operators; if yours cannot either, export the source at opset %d or lower",
+                findings->graph->opset, FIRST_RARE_OPSET - 1);
+}
+
 static void warn_of_output(qd_workshop *shop, const char *name, const qd_fidelity *fidelity)
 {
     double sqnr_db = qd_sqnr_db(&fidelity->energies);
@@ -134,6 +148,7 @@ static void warn_of_verdict(qd_workshop *shop, const qd_findings *findings)
 
 qd_status qd_report_write(qd_workshop *shop, const qd_findings *findings, json_t **report, qd_error *err)
 {
+    warn_of_opset(shop, findings);
     warn_of_verdict(shop, findings);
     if (shop->lost_warning)
         return qd_fail_memory(err);

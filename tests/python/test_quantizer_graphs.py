@@ -57,6 +57,7 @@ def test_a_gemm_that_transposes_a_stack(tmp_path):
     outputs = {net.op("Gemm", "x", weights, transA=1): (np.float32, [4, 16, 8])}
     model = make_model(net.nodes, {"x": (np.float32, [4, 16, 16])}, outputs, net.weights, opset=29)
     result = quantize(tmp_path, model, precision="int8-dynamic")
+    assert result.warns("export the source at opset 27 or lower")
     assert sqnr_db(data["x"].transpose(0, 2, 1) @ weights, run_quantd(result.model, data, tmp_path)[0]) > 35
 
 
