@@ -203,6 +203,8 @@ static void list_normalised_axes(qd_node *node)
 {
     if (qd_attr_int(node, "across_channels", 0))
         qd_attr_set_ints(node, "axes", (int64_t[]){0, 1, 2, 3}, 4);
+    else /* This is the default, but ONNX's checker stumbles unless it is written. */
+        qd_attr_set_ints(node, "axes", (int64_t[]){0, 2, 3}, 3);
     if (has_attr(node, "across_channels", QD_ATTR_INT))
         qd_attr_remove(node, "across_channels");
     if (qd_attr_int(node, "normalize_variance", 0))
