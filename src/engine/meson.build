@@ -1,7 +1,6 @@
 core_sources += files(
   'annotate.c',
   'binding.c',
-  'call.c',
   'check.c',
   'checkpoint.c',
   'fold.c',
@@ -9,7 +8,6 @@ core_sources += files(
   'program.c',
   'session.c',
   'timing.c',
-  'widening.c',
 )
 
 subdir('passes')

@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "engine/binding.h"
-#include "engine/call.h"
 #include "engine/checkpoint.h"
+#include "ops/call.h"
 #include "ops/control/host.h"
 
 enum {

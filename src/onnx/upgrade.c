@@ -203,6 +203,8 @@ static void list_normalised_axes(qd_node *node)
 {
     if (qd_attr_int(node, "across_channels", 0))
         qd_attr_set_ints(node, "axes", (int64_t[]){0, 1, 2, 3}, 4);
+    else /* This is the default, but ONNX's checker stumbles unless it is written. */
+        qd_attr_set_ints(node, "axes", (int64_t[]){0, 2, 3}, 3);
     if (has_attr(node, "across_channels", QD_ATTR_INT))
         qd_attr_remove(node, "across_channels");
     if (qd_attr_int(node, "normalize_variance", 0))
@@ -451,4 +453,14 @@ qd_status qd_onnx_upgrade(qd_graph *graph, int64_t opset, qd_error *err)
         if (changes[i].opset > source && changes[i].opset <= opset)
             QD_TRY(apply(graph, &changes[i], err));
     return QD_OK;
+}
+
+bool qd_onnx_is_unchanged(const char *op, int64_t one, int64_t other)
+{
+    int64_t older = QD_MIN(one, other);
+    int64_t newer = QD_MAX(one, other);
+    for (size_t i = 0; i < QD_COUNT(changes); i++)
+        if (strcmp(changes[i].op, op) == 0 && changes[i].opset > older && changes[i].opset <= newer)
+            return false;
+    return older >= QD_OLDEST_OPSET && newer <= QD_NEWEST_OPSET;
 }
