@@ -27,7 +27,7 @@ typedef struct prober {
     const qd_search *search;
     qd_program *program;
     qd_session *session;
-    const qd_feed *feed;
+    qd_feed feed;
     qd_tensor *wanted;  /* The feed's float outputs. */
     qd_concern *losses; /* By layer, then by output. */
     size_t layer;       /* The one being probed. */
@@ -76,7 +76,7 @@ static qd_status note_losses(void *context, const qd_tensor *outputs, qd_error *
     const prober *work = context;
     qd_judge *judge = work->search->judge;
     qd_judge_clear(judge);
-    QD_TRY(qd_judge_add(judge, work->feed, work->wanted, outputs, err));
+    QD_TRY(qd_judge_add(judge, &work->feed, work->wanted, outputs, err));
     for (size_t i = 0; i < judge->output_count; i++) {
         const qd_fidelity *fidelity = &judge->outputs[i].fidelity;
         qd_concern *loss = &work->losses[work->layer * judge->output_count + i];
@@ -125,24 +125,23 @@ static qd_status probe_bodies(prober *work, qd_error *err)
         const qd_tensor *outputs;
         if (plan->layers.items[work->layer].scope == 0 || !plan->layers.items[work->layer].is_searched)
             continue;
-        QD_TRY(qd_session_run(work->session, work->feed->inputs, &outputs, err));
+        QD_TRY(qd_session_run(work->session, work->feed.inputs, &outputs, err));
         QD_TRY(note_losses(work, outputs, err));
     }
     return QD_OK;
 }
 
-static qd_status probe_feed(prober *work, const qd_feed *feed, qd_error *err)
+static qd_status probe_feed(prober *work, qd_error *err)
 {
     const qd_tensor *outputs;
-    work->feed = feed;
     qd_session_observe(work->session, NULL, NULL);
-    QD_TRY(qd_session_run(work->session, feed->inputs, &outputs, err));
+    QD_TRY(qd_session_run(work->session, work->feed.inputs, &outputs, err));
     for (size_t i = 0; i < work->search->judge->output_count; i++) {
         qd_tensor_deinit(&work->wanted[i]);
         QD_TRY(qd_tensor_copy(&outputs[i], &work->wanted[i], err));
     }
     qd_session_observe(work->session, probe_in_passing, work);
-    QD_TRY(qd_session_run(work->session, feed->inputs, &outputs, err));
+    QD_TRY(qd_session_run(work->session, work->feed.inputs, &outputs, err));
     QD_TRY(work->status);
     return probe_bodies(work, err);
 }
@@ -154,9 +153,8 @@ static qd_status probe_feeds(prober *work, qd_error *err)
     qd_samples few = qd_samples_at_most(search->samples, QD_CLAMP(affordable, FEWEST_FEEDS, MOST_FEEDS));
     QD_TRY(compile(work, err));
     for (size_t index = 0; index < few.count && (index == 0 || qd_clock_ms() < search->deadline_ms); index++) {
-        qd_feed feed;
-        QD_TRY(qd_samples_read(&few, index, &feed, err));
-        QD_TRY(probe_feed(work, &feed, err));
+        QD_TRY(qd_samples_read(&few, index, &work->feed, err));
+        QD_TRY(probe_feed(work, err));
         qd_stage_progress(search->shop, index + 1, few.count);
     }
     return QD_OK;
