@@ -9,17 +9,25 @@
 enum {
     /* Wider blocks gain little, since they also need more rows to be estimated well. */
     BLOCK_WIDTH = 768,
-    MOST_TAPS = 1024,
+    /* A layer's products may take the room of its weights, or this many floats if that is more. */
+    SPARE_FLOATS = 1 << 22,
 };
+
+static size_t widest_allowed(const qd_weight_view *view)
+{
+    size_t in_spare_room = SPARE_FLOATS / (view->groups * view->taps * view->depth);
+    size_t affordable = QD_MAX(view->columns / view->groups, in_spare_room);
+    return QD_MIN(affordable, (size_t)BLOCK_WIDTH);
+}
 
 bool qd_covariance_suits(const qd_weight_view *view)
 {
-    return view->taps <= MOST_TAPS;
+    return view->taps <= widest_allowed(view);
 }
 
 qd_status qd_covariance_init(qd_covariance *covariance, const qd_weight_view *view, qd_error *err)
 {
-    size_t most_channels = QD_MAX(BLOCK_WIDTH / view->taps, 1);
+    size_t most_channels = widest_allowed(view) / view->taps;
     size_t count = qd_ceil_div(view->depth, most_channels);
     size_t widest = qd_ceil_div(view->depth, count) * view->taps;
     size_t block_floats = widest * (widest + 1);
@@ -85,7 +93,8 @@ static void add_to_block(void *context, size_t index, size_t thread)
 
 void qd_covariance_add(qd_covariance *covariance, qd_threads *threads, const float *rows, size_t count, float *scratch)
 {
-    addition work = {covariance, rows, count, scratch};
+    addition work = {.covariance = covariance, .rows = rows, .count = count};
+    work.scratch = scratch;
     qd_parallel_for(threads, covariance->groups * covariance->blocks_per_group, add_to_block, &work);
     covariance->rows += count;
 }

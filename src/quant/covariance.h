@@ -30,7 +30,7 @@ typedef struct qd_covariance {
 /* False if even one channel has too many taps for a block. */
 bool qd_covariance_suits(const qd_weight_view *view);
 
-/* Deinit it even on failure. */
+/* The view must suit. Deinit it even on failure. */
 qd_status qd_covariance_init(qd_covariance *covariance, const qd_weight_view *view, qd_error *err);
 void qd_covariance_deinit(qd_covariance *covariance);
 

@@ -138,6 +138,14 @@ def test_a_few_values_that_are_not_finite_do_not_spoil_the_gain(tmp_path):
     assert error_ratio(tmp_path, model, data, unseen) < 0.4
 
 
+def test_windows_too_large_to_afford_get_the_nearest_codes(tmp_path):
+    net = Net()
+    data = {"x": smooth_images(net, 4, 16, 26, 26)}
+    model = net.model(data, net.op("Conv", "x", net.normal(16, 1, 25, 25), group=16))
+    compensated, nearest = (rounded(tmp_path, model, data, skip).weights["w0_codes"] for skip in ([], PLAIN))
+    np.testing.assert_array_equal(compensated, nearest)
+
+
 def test_the_bytes_do_not_depend_on_the_threads(tmp_path):
     net = Net()
     data = {"x": smooth_images(net, 12, 140, 8, 8)}
