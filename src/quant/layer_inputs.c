@@ -8,7 +8,6 @@
 #include "quant/taps.h"
 
 enum {
-    WATCHED_FEEDS = 64,
     /* The rows to take from all of those together. */
     ROWS_PER_MEMBER = 8,
     FEWEST_ROWS = 1024,
@@ -173,7 +172,7 @@ static qd_status watch_inputs(qd_layer_inputs *inputs, qd_workshop *shop, const 
 {
     qd_graph *tapped;
     QD_TRY(qd_graph_clone(model, &tapped, err));
-    qd_samples few = qd_samples_at_most(*samples, WATCHED_FEEDS);
+    qd_samples few = qd_samples_at_most(*samples, QD_WATCHED_FEEDS);
     sampler work = {inputs, shop->threads, .feeds = few.count};
     qd_status status = tap_inputs(inputs, plan, model, tapped, err);
     if (status == QD_OK)

@@ -6,6 +6,10 @@
 #include "quant/plan.h"
 #include "quant/samples.h"
 
+enum {
+    QD_WATCHED_FEEDS = 64 /* At most, evenly spread. */
+};
+
 /* What one layer reads, or several alike. */
 typedef struct qd_layer_input {
     const qd_node *reader; /* The first. */

@@ -11,7 +11,7 @@ enum {
 qd_samples qd_samples_all(qd_dataset *dataset, const char *role)
 {
     size_t count = dataset ? qd_dataset_feed_count(dataset) : 0;
-    return (qd_samples){dataset, role, QD_ALL_FEEDS, count, count};
+    return (qd_samples){dataset, role, QD_ALL_FEEDS, count, 0, count};
 }
 
 static size_t period_of(const qd_dataset *dataset)
@@ -24,8 +24,8 @@ qd_samples qd_samples_hold_out(qd_samples *all)
 {
     size_t held = all->available / period_of(all->dataset);
     size_t others = all->available - held;
-    *all = (qd_samples){all->dataset, all->role, QD_OTHER_FEEDS, others, others};
-    return (qd_samples){all->dataset, all->role, QD_HELD_OUT_FEEDS, held, held};
+    *all = (qd_samples){all->dataset, all->role, QD_OTHER_FEEDS, others, 0, others};
+    return (qd_samples){all->dataset, all->role, QD_HELD_OUT_FEEDS, held, 0, held};
 }
 
 qd_samples qd_samples_at_most(qd_samples samples, size_t count)
@@ -34,10 +34,26 @@ qd_samples qd_samples_at_most(qd_samples samples, size_t count)
     return samples;
 }
 
+qd_samples qd_samples_other_than(qd_samples part, size_t count)
+{
+    part.shunned = QD_MIN(count, part.available);
+    part.count = part.available - part.shunned;
+    return part;
+}
+
+/* The place in their part of the feed that has `rank` others before it that are not shunned. */
+static size_t place_of(const qd_samples *samples, size_t rank)
+{
+    size_t end = rank + 1;
+    while (end - qd_ceil_div(end * samples->shunned, samples->available) <= rank)
+        end++;
+    return end - 1;
+}
+
 qd_status qd_samples_read(const qd_samples *samples, size_t index, qd_feed *feed, qd_error *err)
 {
     size_t period = period_of(samples->dataset);
-    size_t at = index * samples->available / samples->count;
+    size_t at = place_of(samples, index * (samples->available - samples->shunned) / samples->count);
     if (samples->part == QD_HELD_OUT_FEEDS)
         at = at * period + period - 1;
     else if (samples->part == QD_OTHER_FEEDS)

@@ -15,7 +15,8 @@ typedef struct qd_samples {
         QD_OTHER_FEEDS
     } part;
     size_t available; /* Feeds in that part... */
-    size_t count;     /* ...and how many of them are taken, evenly spread. */
+    size_t shunned;   /* ...how many of them are left out, as qd_samples_at_most would have picked them... */
+    size_t count;     /* ...and how many of the rest are taken, evenly spread. */
 } qd_samples;
 
 /* `dataset` may be NULL. */
@@ -25,6 +26,9 @@ qd_samples qd_samples_all(qd_dataset *dataset, const char *role);
 qd_samples qd_samples_hold_out(qd_samples *all);
 
 qd_samples qd_samples_at_most(qd_samples samples, size_t count);
+
+/* Those of a whole part that qd_samples_at_most(part, count) leaves. */
+qd_samples qd_samples_other_than(qd_samples part, size_t count);
 
 qd_status qd_samples_read(const qd_samples *samples, size_t index, qd_feed *feed, qd_error *err);
 

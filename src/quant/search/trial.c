@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "quant/calibrate.h"
 #include "quant/emit.h"
+#include "quant/layer_inputs.h"
 
 enum {
     MOST_TRIED_FEEDS = 256,
@@ -69,16 +70,19 @@ static double room_for_chance(const qd_search *search, const qd_tally *tally, si
     return standard_errors * qd_tally_deviation(tally) * sqrt(variance_share / samples_in_feed);
 }
 
-/* The samples shaped the ranges and the rounding, so a plan looks better on them than it is: the fewer, the more. */
+/* Feeds that the weights were fitted to flatter a plan, so they are left out if that leaves as many again. */
+static qd_samples tried_samples(const qd_search *search)
+{
+    bool has_enough = search->samples.count >= (size_t)2 * QD_WATCHED_FEEDS;
+    return qd_samples_at_most(qd_samples_other_than(search->samples, has_enough ? QD_WATCHED_FEEDS : 0),
+                              MOST_TRIED_FEEDS);
+}
+
+/* The samples also shaped the ranges, so a plan looks better on them than it is: the fewer, the more. */
 static double optimism(const qd_search *search)
 {
     double samples_in_feed = (double)search->judge->samples / (double)search->judge->feeds;
     return 1.02 + 4 / (samples_in_feed * (double)search->samples.count);
-}
-
-static qd_samples tried_samples(const qd_search *search)
-{
-    return qd_samples_at_most(search->samples, MOST_TRIED_FEEDS);
 }
 
 /* `doubt` moves the loss by that many of its own standard errors. */
