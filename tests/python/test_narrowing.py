@@ -1,12 +1,16 @@
 """float16 and bfloat16: as a precision, as the rest, and as a source."""
 
+import json
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
 
 from quantizing import Net, quantize, residual_network, transformer
-from support import make_model, port, run_ort, run_quantd, sqnr_db
+from support import QUANTD, make_model, port, run_ort, run_quantd, sqnr_db
 from tensorrt_rules import walk
 
 F32, F16, BF16 = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16
@@ -199,7 +203,7 @@ def test_a_search_narrows_what_it_keeps_and_its_plan_replays(tmp_path):
 
 
 def test_narrowing_before_int8_fails_where_narrowing_after_it_does_not(tmp_path):
-    """Half the channels have weights that float16 rounds to 0, and a later gain makes them count as much as the rest."""
+    """Half the channels have weights that float16 rounds to 0, and a later gain makes them count like the rest."""
     net = Net()
     gains = np.where(np.arange(64) % 2, 1e4, 1e-4).astype(np.float32)
     product = net.op("MatMul", "x", net.normal(64, 64, scale=1e-4) / gains, name="faint")
@@ -212,12 +216,12 @@ def test_narrowing_before_int8_fails_where_narrowing_after_it_does_not(tmp_path)
     assert sqnr_db(run_ort(model, data)[0], run_ort(opposite.model, data)[0]) < 10
 
 
-def half_precision_source():
+def half_precision_source(width=128):
     net = Net()
-    x = net.op("MatMul", "x", net.normal(128, 128, scale=0.1).astype(np.float16), name="first")
+    x = net.op("MatMul", "x", net.normal(width, width, scale=0.1).astype(np.float16), name="first")
     x = net.op("Mul", net.op("Tanh", x, name="between"), np.float16(2))
-    x = net.op("MatMul", x, net.normal(128, 128, scale=0.1).astype(np.float16), name="second")
-    data = {"x": net.normal(32, 16, 128).astype(np.float16)}
+    x = net.op("MatMul", x, net.normal(width, width, scale=0.1).astype(np.float16), name="second")
+    data = {"x": net.normal(32, 16, width).astype(np.float16)}
     return net.model(data, x), data
 
 
@@ -238,3 +242,17 @@ def test_a_float16_source_is_quantized_and_the_rest_keeps_its_type(tmp_path, pre
     assert [types_of(result)[name] for name in ("between", "second")] == [F16] * 2
     assert result.operators["Cast"] <= 3
     assert result.sqnr_db(data) > 30
+
+
+@pytest.mark.parametrize("config", [{"precision": "int8", "target": "tensorrt"}, {"precision": "w8a16"}])
+def test_a_failed_allocation_in_widening_or_narrowing_is_a_clean_error(tmp_path, config):
+    tool = Path(QUANTD).resolve().parent / "tests" / "unit" / "strain_job"
+    if not tool.exists():
+        pytest.skip("strain_job is not built")
+    model, data = half_precision_source(width=16)
+    config = config | {"layers": [{"match": "second", "precision": "fp16"}]}
+    quantize(tmp_path, model, {"x": data["x"][:2]}, **config)
+    command = [tool, "source.onnx", "calibration.npz", json.dumps(config), "result.onnx", "7"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) > 100

@@ -12,8 +12,8 @@ from support import quantd
 from tensorrt_rules import violations
 
 ZOO = Path(os.environ.get("QD_LAB", Path.home() / ".cache/quantd-lab")) / "zoo"
-SMALL_CASES = ["magika", "resnet18"]
-LARGE_CASES = ["efficientnet", "resnet50", "ocr", "minilm", "distilbert", "vit", "distilgpt2"]
+SMALL_CASES = ["magika", "efficientnet"]
+LARGE_CASES = ["resnet18", "resnet50", "ocr", "minilm", "distilbert", "vit", "distilgpt2"]
 
 
 def tied_table():
