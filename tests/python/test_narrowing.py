@@ -252,7 +252,7 @@ def test_a_failed_allocation_in_widening_or_narrowing_is_a_clean_error(tmp_path,
     model, data = half_precision_source(width=16)
     config = config | {"layers": [{"match": "second", "precision": "fp16"}]}
     quantize(tmp_path, model, {"x": data["x"][:2]}, **config)
-    command = [tool, "source.onnx", "calibration.npz", json.dumps(config), "result.onnx", "7"]
+    command = [tool, "source.onnx", "calibration.npz", json.dumps(config), "result.onnx", "17"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert int(done.stdout) > 100

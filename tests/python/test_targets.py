@@ -63,6 +63,14 @@ def test_the_checker_finds_each_fault_of_results_for_the_cpu(tmp_path):
     }
 
 
+def test_weights_for_tensorrt_do_not_saturate_in_onnx_runtime(tmp_path):
+    net = Net()
+    x = net.op("Conv", "x", np.abs(net.normal(8, 32, 1, 1, scale=0.1)) + 1, net.normal(8))
+    data = {"x": net.random.random((32, 32, 4, 4), np.float32)}
+    result = quantize(tmp_path, net.model(data, net.conv(x, 8, 8)), data, precision="int8", target="tensorrt")
+    assert result.sqnr_db(data) > 30
+
+
 def test_a_residual_sum_for_tensorrt_reads_the_codes_that_are_there(tmp_path):
     graph = quantize(tmp_path, *residual_network(), precision="int8", target="tensorrt").model.graph
     makers = {node.output[0]: node.op_type for node in graph.node}
