@@ -3,7 +3,6 @@
 #include "quant/calibrate.h"
 #include "quant/equalising.h"
 #include "quant/rules.h"
-#include "quant/shifting.h"
 #include "quant/smoothing.h"
 #include "quant/weights.h"
 
@@ -22,8 +21,6 @@ static qd_status rewrite_by(qd_workshop *shop, qd_survey *survey, qd_families *f
         QD_TRY(qd_families_init(families, survey, err));
     QD_TRY(qd_survey_run(shop, survey, samples, err));
     QD_TRY(qd_equalise(shop->threads, survey->model, families, config, err));
-    if (!config->skips[QD_SHIFTING])
-        QD_TRY(qd_shift(survey, err));
     return config->skips[QD_SMOOTHING] ? QD_OK : qd_smooth(shop->threads, survey, config, err);
 }
 

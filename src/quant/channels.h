@@ -36,14 +36,9 @@ static inline qd_range qd_channel_range(const qd_channel *channel)
     return qd_range_union(channel->extremes[0], channel->extremes[1]);
 }
 
-static inline double qd_channel_mean(const qd_channels *channels, size_t index)
-{
-    return channels->items[index].sum / channels->rows;
-}
-
 static inline double qd_channel_variance(const qd_channels *channels, size_t index)
 {
-    double mean = qd_channel_mean(channels, index);
+    double mean = channels->items[index].sum / channels->rows;
     return fmax(channels->items[index].energy / channels->rows - mean * mean, 0);
 }
 

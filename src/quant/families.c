@@ -75,7 +75,7 @@ static qd_subject *subject_of(const flood *work, const qd_value *value)
 {
     for (size_t i = 0; i < work->survey->subjects.count; i++) {
         qd_subject *subject = work->survey->subjects.items[i];
-        if (subject->value == value && !subject->shares_weights && subject->channels->count == work->channels &&
+        if (subject->value == value && subject->channels->count == work->channels &&
             subject->is_image != is_flattened(work, value))
             return subject;
     }

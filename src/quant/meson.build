@@ -51,7 +51,6 @@ core_sources += files(
   'search/trial.c',
   'settings.c',
   'shields.c',
-  'shifting.c',
   'smoothing.c',
   'survey.c',
   'taps.c',

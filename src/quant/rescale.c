@@ -4,31 +4,16 @@
 #include "quant/carriers.h"
 #include "quant/survey.h"
 
-bool qd_is_channel_vector(const qd_value *value, size_t count)
+void qd_divide_vector(qd_node *node, size_t slot, const float *divisors)
 {
-    const qd_tensor *tensor = qd_value_constant(value);
-    return tensor && tensor->dtype == QD_F32 && tensor->shape.rank > 0 && qd_tensor_count(tensor) == count &&
-           (size_t)tensor->shape.dims[tensor->shape.rank - 1] == count;
-}
-
-float *qd_edit_vector(qd_node *node, size_t slot, size_t count)
-{
-    const qd_value *old = qd_node_input(node, slot);
-    const void *elements = old ? old->constant.data : QD_ARENA_NEW(&node->graph->arena, float, count);
-    qd_shape shape = old ? old->constant.shape : QD_SHAPE((int64_t)count);
-    qd_builder b = qd_builder_before(node);
-    qd_value *copy = elements ? qd_build_constant(&b, "by_channel", QD_F32, shape, elements) : NULL;
+    const qd_value *old = node->inputs[slot];
+    qd_builder b = {node->graph, node, old->name};
+    qd_value *copy = qd_build_constant(&b, "divided", QD_F32, old->constant.shape, old->constant.data);
     if (!copy)
-        return NULL;
+        return;
+    for (size_t k = 0; k < qd_tensor_count(&copy->constant); k++)
+        ((float *)copy->constant.data)[k] /= divisors[k];
     qd_node_set_input(node, slot, copy);
-    return copy->constant.data;
-}
-
-void qd_divide_vector(qd_node *node, size_t slot, const float *divisors, size_t count)
-{
-    float *elements = qd_edit_vector(node, slot, count);
-    for (size_t k = 0; elements && k < count; k++)
-        elements[k] /= divisors[k];
 }
 
 const qd_layer *qd_scalable_maker(const qd_plan *plan, const qd_graph *model, const qd_value *value)
@@ -37,7 +22,7 @@ const qd_layer *qd_scalable_maker(const qd_plan *plan, const qd_graph *model, co
         if (layer->output_id != value->id || qd_layer_output(layer, model) != value)
             continue;
         bool has_odd_bias = qd_node_input(value->producer, 2) && !qd_layer_bias(value->producer, layer->kind);
-        return qd_rounds_channels(layer, model) && !layer->shares_weights && !has_odd_bias ? layer : NULL;
+        return qd_is_surveyed(layer, model) && !has_odd_bias ? layer : NULL;
     }
     return NULL;
 }
@@ -70,7 +55,7 @@ qd_status qd_divide_columns(qd_node *node, qd_layer_kind kind, const float *divi
         for (size_t column = 0; column < view.columns; column++)
             weights[k * view.depth_stride + column] /= divisors[column];
     if (qd_node_input(node, 2))
-        qd_divide_vector(node, 2, divisors, view.columns);
+        qd_divide_vector(node, 2, divisors);
     return qd_graph_status(node->graph, err);
 }
 
@@ -95,11 +80,4 @@ bool qd_has_at_most_readers(const qd_value *value, size_t count)
     QD_EACH_USE(use, value)
         readers += !qd_reads_shapes_only(use->node);
     return readers <= count && !value->is_output;
-}
-
-qd_value *qd_behind_reshapes(qd_value *value)
-{
-    while (qd_only_reshapes(value->producer) && qd_has_at_most_readers(value->producer->inputs[0], 1))
-        value = value->producer->inputs[0];
-    return value;
 }

@@ -2,6 +2,7 @@
 
 #include "graph/build.h"
 #include "quant/balance.h"
+#include "quant/carriers.h"
 #include "quant/rescale.h"
 
 /* What the noise must fall to. A Mul takes time, so it must buy more. */
@@ -24,9 +25,16 @@ typedef struct fold {
     size_t vector_count;
 } fold;
 
+static bool is_channel_vector(const qd_value *value, size_t count)
+{
+    const qd_tensor *tensor = qd_value_constant(value);
+    return tensor && tensor->dtype == QD_F32 && tensor->shape.rank > 0 && qd_tensor_count(tensor) == count &&
+           (size_t)tensor->shape.dims[tensor->shape.rank - 1] == count;
+}
+
 static bool take_vector(fold *found, qd_node *node, size_t slot)
 {
-    if (!qd_is_channel_vector(qd_node_input(node, slot), found->channels))
+    if (!is_channel_vector(qd_node_input(node, slot), found->channels))
         return false;
     found->vectors[found->vector_count].node = node;
     found->vectors[found->vector_count++].slot = slot;
@@ -72,17 +80,25 @@ static bool fold_into(fold *found, const qd_value *value, int nodes_left)
            qd_layer_weights(node, QD_LAYER_DENSE).columns == found->channels;
 }
 
+/* A fold must end in constants as long as the channels, which shows that the reshapes have kept the last axis. */
+static qd_value *behind_reshapes(qd_value *value)
+{
+    while (qd_only_reshapes(value->producer) && qd_has_at_most_readers(value->producer->inputs[0], 1))
+        value = value->producer->inputs[0];
+    return value;
+}
+
 static bool find_fold(const qd_survey *survey, const qd_subject *subject, fold *found)
 {
     *found = (fold){.survey = survey, .channels = subject->channels->count};
     return qd_has_at_most_readers(subject->value, subject->readers.count) &&
-           fold_into(found, qd_behind_reshapes(subject->value), MOST_FOLDED_NODES);
+           fold_into(found, behind_reshapes(subject->value), MOST_FOLDED_NODES);
 }
 
 static qd_status apply_fold(const fold *found, const float *divisors, qd_error *err)
 {
     for (size_t i = 0; i < found->vector_count; i++)
-        qd_divide_vector(found->vectors[i].node, found->vectors[i].slot, divisors, found->channels);
+        qd_divide_vector(found->vectors[i].node, found->vectors[i].slot, divisors);
     if (found->layer)
         QD_TRY(qd_divide_columns(qd_layer_node(found->layer, found->survey->model), QD_LAYER_DENSE, divisors, err));
     return qd_graph_status(found->survey->model, err);
@@ -117,7 +133,7 @@ static size_t list_balances(const qd_survey *survey, qd_balance *balances)
     for (size_t i = 0; i < survey->subjects.count; i++) {
         const qd_subject *subject = survey->subjects.items[i];
         fold found;
-        if (subject->is_image || subject->shares_weights || subject->feeds == 0 || subject->readers.count == 0)
+        if (subject->is_image || subject->feeds == 0)
             continue;
         balances[count++] = (qd_balance){
             .subjects = &survey->subjects.items[i],

@@ -15,17 +15,18 @@ enum {
 
 static const qd_range no_range = {INFINITY, -INFINITY};
 
-bool qd_rounds_channels(const qd_layer *layer, const qd_graph *model)
+bool qd_is_surveyed(const qd_layer *layer, const qd_graph *model)
 {
     bool rounds_input = layer->precision == QD_PRECISION_INT8 || layer->precision == QD_PRECISION_INT8_DYNAMIC;
     bool sums_channels = layer->kind == QD_LAYER_CONV || layer->kind == QD_LAYER_DENSE;
-    return rounds_input && sums_channels && !qd_attr_int(qd_layer_node(layer, model), "transA", 0);
+    return rounds_input && sums_channels && !layer->shares_weights &&
+           !qd_attr_int(qd_layer_node(layer, model), "transA", 0);
 }
 
 bool qd_needs_survey(const qd_plan *plan, const qd_graph *model)
 {
     for (size_t i = 0; i < plan->layers.count; i++)
-        if (qd_rounds_channels(&plan->layers.items[i], model))
+        if (qd_is_surveyed(&plan->layers.items[i], model))
             return true;
     return false;
 }
@@ -46,7 +47,7 @@ qd_subject *qd_survey_add(qd_survey *survey, qd_subject wanted, size_t channel_c
     for (size_t i = 0; i < survey->subjects.count; i++) {
         qd_subject *other = survey->subjects.items[i];
         if (other->value == wanted.value && other->is_image == wanted.is_image &&
-            other->shares_weights == wanted.shares_weights && other->channels->count == channel_count)
+            other->channels->count == channel_count)
             return other;
     }
     wanted.channels = create_channels(&survey->plan->arena, channel_count);
@@ -58,16 +59,11 @@ qd_status qd_survey_init(qd_survey *survey, qd_graph *model, qd_plan *plan, qd_e
 {
     *survey = (qd_survey){.model = model, .plan = plan};
     for (qd_layer *layer = plan->layers.items; layer < plan->layers.items + plan->layers.count; layer++) {
-        if (!qd_rounds_channels(layer, model))
+        if (!qd_is_surveyed(layer, model))
             continue;
         const qd_node *node = qd_layer_node(layer, model);
         qd_weight_view view = qd_layer_weights(node, layer->kind);
-        qd_subject wanted = {
-            .graph = node->graph,
-            .value = node->inputs[0],
-            .is_image = layer->kind == QD_LAYER_CONV,
-            .shares_weights = layer->shares_weights,
-        };
+        qd_subject wanted = {.graph = node->graph, .value = node->inputs[0], .is_image = layer->kind == QD_LAYER_CONV};
         qd_subject *subject = qd_survey_add(survey, wanted, view.depth * view.groups);
         if (!subject || !qd_list_push(&subject->readers, layer))
             return qd_fail_memory(err);
@@ -161,7 +157,7 @@ static void hand_to_readers(void *context, size_t index, size_t thread)
     (void)thread;
     const qd_survey *survey = context;
     const qd_subject *subject = survey->subjects.items[index];
-    for (size_t i = 0; subject->feeds > 0 && !subject->shares_weights && i < subject->readers.count; i++) {
+    for (size_t i = 0; subject->feeds > 0 && i < subject->readers.count; i++) {
         qd_layer *layer = subject->readers.items[i];
         qd_weight_view view = qd_layer_weights(qd_layer_node(layer, survey->model), layer->kind);
         add_influence(subject->channels, &view);

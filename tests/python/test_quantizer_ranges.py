@@ -1,4 +1,4 @@
-"""What is done to activations before they are rounded: smoothing, shifting, equalising, and choosing their ranges."""
+"""What is done to activations before they are rounded: smoothing, equalising, and choosing their ranges."""
 
 import numpy as np
 import onnx
@@ -129,31 +129,6 @@ def test_an_input_that_a_residual_sum_reads_is_smoothed_by_a_mul(tmp_path):
     assert assert_gains(tmp_path, model, data, "smoothing", 10).operators["Mul"] == 1
 
 
-@pytest.mark.parametrize("reader", ["bare", "biased", "gemm", "scaled gemm", "tied"])
-def test_one_sided_channels_are_centred(tmp_path, reader):
-    net = Net()
-    data = {"x": net.normal(128, 32)}
-    offsets = net.normal(32, scale=30)
-    weights = net.normal(32, 16)
-    weights -= np.outer(offsets, offsets @ weights) / (offsets @ offsets) * 0.99
-    x = net.op("LayerNormalization", "x", np.ones(32, np.float32), offsets)
-    if reader == "tied":
-        table = net.weight(weights.T.copy())
-        outputs = [net.op("MatMul", x, net.op("Transpose", table)), net.op("Gather", table, "ids")]
-        data["ids"] = net.random.integers(0, 16, (128, 2))
-    elif "gemm" in reader:
-        outputs = [net.op("Gemm", x, weights, net.normal(16), alpha=1.0 if reader == "gemm" else 2.0)]
-    else:
-        product = net.op("MatMul", x, weights)
-        outputs = [net.op("Add", product, net.normal(16)) if reader == "biased" else product]
-    model = net.model(data, *outputs)
-    without = int8(tmp_path, model, data, skip=["shifting"]).sqnr_db(data)
-    result = int8(tmp_path, model, data)
-    assert result.sqnr_db(data) > max(without + 10, 30)
-    if reader != "tied":
-        assert_exact_in_float(tmp_path, result, data)
-
-
 def test_channels_that_fire_at_random_are_not_blown_up(tmp_path):
     net = Net()
     values = net.normal(96, 4, 256, scale=0.1) + 5 * (net.random.random((96, 4, 256)) < 0.01).astype(np.float32)
@@ -172,6 +147,20 @@ def test_padding_sets_no_range(tmp_path):
     table.CopyFrom(onnx.numpy_helper.from_array(rows, table.name))
     result = int8(tmp_path, model, data)
     assert sqnr_db(run_ort(model, data)[0][real], run_ort(result.model, data)[0][real]) > 30
+
+
+def test_attention_over_many_positions_stays_float_unless_a_rule_says_otherwise(tmp_path):
+    net = Net()
+    data = {"x": net.normal(16, 400, 16)}
+    queries = net.op("Mul", "x", np.where(np.arange(400) == 0, 4, 0.05).astype(np.float32)[:, None])
+    shares = net.op("Softmax", net.op("MatMul", queries, net.op("Transpose", "x", perm=[0, 2, 1])))
+    model = net.model(data, net.op("MatMul", shares, net.dense("x", 16, 16, name="value"), name="mix"))
+    forced = int8(tmp_path, model, data, layers=[{"match": "mix", "precision": "int8"}])
+    result = int8(tmp_path, model, data)
+    assert forced.precisions["mix"] == result.precisions["value"] == "int8"
+    assert result.precisions["mix"] == "keep"
+    assert result.sqnr_db(data) > forced.sqnr_db(data) + 10
+    assert quantize(tmp_path, model, data, plan=result.report["plan"]).model == result.model
 
 
 def range_of(result, name):
