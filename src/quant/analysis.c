@@ -2,6 +2,7 @@
 
 #include "quant/calibrate.h"
 #include "quant/equalising.h"
+#include "quant/layer_inputs.h"
 #include "quant/rules.h"
 #include "quant/smoothing.h"
 #include "quant/weights.h"
@@ -11,7 +12,7 @@ static const float least_attention_sqnr_db = 30;
 
 bool qd_analysis_uses_data(const qd_plan *plan, const qd_graph *model)
 {
-    return qd_plan_uses(plan, QD_PRECISION_INT8) || qd_needs_survey(plan, model);
+    return qd_plan_uses(plan, QD_PRECISION_INT8) || qd_needs_survey(plan, model) || qd_layer_inputs_matter(plan, model);
 }
 
 static qd_status rewrite_by(qd_workshop *shop, qd_survey *survey, qd_families *families, const qd_samples *samples,

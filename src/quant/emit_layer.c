@@ -67,10 +67,25 @@ static void emit_table(const qd_rounded_weights *rounded, qd_node *gather)
     qd_value_supersede(gather->outputs[0], qd_build_scaled_sums(&b, rows, scales));
 }
 
+/* ONNX Runtime turns a DequantizeLinear and its product into one that rounds the activations too. That is fast, but a
+ * layer that was raised from int8 for its accuracy must keep it. Spelled like this, the weights are restored at load.
+ */
+static void emit_restored_at_load(const qd_layer *layer, qd_node *node)
+{
+    qd_weight_view view = qd_layer_weights(node, layer->kind);
+    qd_builder b = weights_builder(node, view.slot);
+    qd_coded_value weights = build_weights(node, &view, &layer->rounded[0]);
+    if (qd_attr_int(node, "transB", 0))
+        weights.scale = QD_BUILD(&b, "Unsqueeze", weights.scale, qd_build_ints(&b, (int64_t[]){1}, 1));
+    qd_node_set_input(node, view.slot, qd_build_scaled_sums(&b, weights.codes, weights.scale));
+}
+
 void qd_emit_w8(const qd_layer *layer, qd_node *node)
 {
     if (layer->kind == QD_LAYER_EMBEDDING)
         emit_table(&layer->rounded[0], node);
+    else if (layer->kind == QD_LAYER_DENSE && layer->fitted_as == QD_PRECISION_INT8)
+        emit_restored_at_load(layer, node);
     else
         qd_emit_dequantized_weights(layer, node);
 }

@@ -32,7 +32,8 @@ static qd_carrier carrier_of(const placer *place, const qd_node *node)
 
 static bool is_int8_layer(const placer *place, const qd_node *node)
 {
-    return qd_node_output(node, 0) && place->outlooks[node->outputs[0]->id].int8_maker != QD_NOT_A_LAYER;
+    const qd_value *output = qd_node_output(node, 0);
+    return output && place->outlooks[output->id].int8_maker != QD_NOT_A_LAYER;
 }
 
 /* What the node's inputs inherit from its outputs. */

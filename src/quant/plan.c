@@ -119,6 +119,18 @@ static void fit_to_kind(qd_layer *layer)
         settle(layer, layer->kind == QD_LAYER_ATTENTION ? QD_PRECISION_KEEP : QD_PRECISION_W8, reason);
 }
 
+static void warn_of_idle_entries(qd_workshop *shop, const qd_plan *plan, const qd_config *config)
+{
+    for (size_t i = 0; i < config->plan.count; i++) {
+        bool has_effect = false;
+        for (size_t j = 0; !has_effect && j < plan->layers.count; j++)
+            has_effect = strcmp(plan->layers.items[j].name, config->plan.items[i].name) == 0;
+        if (!has_effect)
+            qd_warn(shop, "the plan's entry '%s' is not the name of a layer, so it has no effect",
+                    config->plan.items[i].name);
+    }
+}
+
 static void warn_of_idle_rules(qd_workshop *shop, const qd_plan *plan, const qd_graph *graph, const qd_config *config)
 {
     for (size_t i = 0; i < config->rules.count; i++) {
@@ -199,6 +211,7 @@ qd_status qd_plan_init(qd_plan *plan, qd_workshop *shop, const qd_graph *graph, 
     QD_TRY(find_shared_weights(plan, graph, err));
 
     warn_of_idle_rules(shop, plan, graph, config);
+    warn_of_idle_entries(shop, plan, config);
     if (work.is_quantized)
         qd_warn(shop, "the model is quantized already, in whole or in part; those layers are left as they are");
     else if (plan->layers.count == 0)

@@ -12,8 +12,8 @@ import pytest
 
 from bodies import body, loop_body, node
 from budgeting import ROWS, WIDTH, Planter, counts, job, kept, measure, planted, trials
-from quantizing import residual_network, run_job, transformer
-from support import QUANTD, make_model
+from quantizing import Net, quantize, residual_network, run_job, transformer
+from support import QUANTD, make_model, run_ort, run_quantd, sqnr_db
 
 BUDGET = {"min_sqnr_db": 26}
 ROWS_PORT = (np.float32, ["batch", ROWS, WIDTH])
@@ -235,3 +235,18 @@ def test_another_models_plan_is_refused(tmp_path):
     plan = job(tmp_path, *planted([0, 0, 0])[:2]).report["plan"]
     message = run_job(tmp_path, *planted([0, 0])[:2], status=1, plan=plan).stderr
     assert "it is for another model: the name 'layer2' matches no node" in message
+
+
+@pytest.mark.parametrize("kind", ["MatMul", "Gemm"])
+def test_a_layer_raised_to_w8_is_as_accurate_in_onnx_runtime(tmp_path, kind):
+    net = Net()
+    options = {"transB": 1} if kind == "Gemm" else {}
+    data = {"x": net.normal(64, 64)}
+    model = net.model(data, net.op(kind, "x", net.normal(64, 64), name="only", **options))
+    entries = [{"name": "only", "precision": "w8", "fitted_as": "int8"}, {"name": "on*", "precision": "keep"}]
+    result = quantize(tmp_path, model, data, plan={"version": 1, "layers": entries})
+    assert result.precisions == {"only": "w8"}
+    assert result.warns("'on*' is not the name of a layer")
+    assert result.ratio < 0.33
+    assert sqnr_db(run_quantd(result.model, data, tmp_path)[0], run_ort(result.model, data)[0]) > 100
+    assert result.sqnr_db(data) > 38

@@ -129,7 +129,7 @@ def activation_types(result):
 @pytest.mark.parametrize("build", MODELS)
 def test_w8a16_is_as_close_as_its_weights_allow(tmp_path, build):
     model, data = build()
-    weights_alone = quantize(tmp_path, model, data, precision="w8").report["fidelity"]["outputs"]
+    weights_alone = quantize(tmp_path, model, data, data, precision="w8").report["fidelity"]["outputs"]
     result = quantize(tmp_path, model, data, data, precision="w8a16")
     assert activation_types(result) == {"int16"}
     assert result.model.opset_import[0].version == 21
