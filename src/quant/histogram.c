@@ -79,7 +79,9 @@ static bool is_prime(size_t number)
 static size_t stride_for(const qd_tensor *tensor)
 {
     size_t stride = qd_ceil_div(qd_tensor_count(tensor), MOST_COUNTED);
-    while (stride > 1 && (!is_prime(stride) || (size_t)tensor->shape.dims[tensor->shape.rank - 1] % stride == 0))
+    if (stride <= 1)
+        return 1;
+    while (!is_prime(stride) || (size_t)tensor->shape.dims[tensor->shape.rank - 1] % stride == 0)
         stride++;
     return stride;
 }
