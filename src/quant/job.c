@@ -164,11 +164,7 @@ static qd_status prepare(job *self, qd_error *err)
 static qd_status analyse(job *self, qd_error *err)
 {
     qd_workshop *shop = &self->shop;
-    /* Weights are pair-safe for every target: ONNX Runtime shifts int8 activations to uint8, and could then saturate.
-     */
-    qd_config for_any_cpu = self->config;
-    for_any_cpu.target = QD_TARGET_CPU;
-    QD_TRY(qd_analyse(shop, self->graph, &self->shaping, &for_any_cpu, &self->plan, &self->placement, err));
+    QD_TRY(qd_analyse(shop, self->graph, &self->shaping, &self->config, &self->plan, &self->placement, err));
     if (!self->plan.narrowing)
         return QD_OK;
     return qd_observe_magnitudes(&self->narrowing, shop, self->graph, &self->shaping, &self->placement, err);

@@ -18,6 +18,9 @@ enum {
 /* Below this, the noise is a third of the signal's amplitude, and a task's score nearly always suffers. */
 static const double poor_sqnr_db = 10;
 
+/* Where only size was asked for, a ratio of times under this is taken for the noise of the clock. */
+static const double notably_slower = 1.5;
+
 static double figure_of(const qd_fidelity *fidelity, qd_metric metric)
 {
     return qd_metric_figure(metric, qd_fidelity_loss(fidelity, metric));
@@ -139,7 +142,7 @@ static void warn_of_verdict(qd_workshop *shop, const qd_findings *findings)
 
     bool promises_speed = findings->search || qd_plan_uses(findings->plan, QD_PRECISION_INT8) ||
                           qd_plan_uses(findings->plan, QD_PRECISION_INT8_DYNAMIC);
-    if (promises_speed && latencies->result_ms > latencies->source_ms)
+    if (latencies->result_ms > (promises_speed ? 1 : notably_slower) * latencies->source_ms)
         qd_warn(shop, "the result is slower than its source here: %.3g ms against %.3g ms", latencies->result_ms,
                 latencies->source_ms);
 }

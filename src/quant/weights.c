@@ -4,7 +4,6 @@
 
 #include "quant/bias_correction.h"
 #include "quant/layer_inputs.h"
-#include "quant/target.h"
 
 /* One weight tensor, as one layer reads it. */
 typedef struct claim {
@@ -43,13 +42,14 @@ static bool can_share(const claim *a, const claim *b)
            qd_shape_equal(&a->view.tensor->shape, &b->view.tensor->shape);
 }
 
-/* Pairs are added in 16 bits only by kernels for uint8 activations, and not by the depthwise ones. */
-static bool needs_safe_pairs(const claim *own, qd_target target)
+/* Depthwise kernels add no pairs in 16 bits. Results for TensorRT are made safe too: they get checked in ONNX Runtime,
+ * which shifts int8 activations to uint8. */
+static bool needs_safe_pairs(const claim *own)
 {
     bool is_one_to_one = qd_is_depthwise(&own->view) && own->view.groups == own->view.columns;
     qd_precision precision = own->layer->precision;
     bool multiplies_bytes = precision == QD_PRECISION_INT8 || precision == QD_PRECISION_INT8_DYNAMIC;
-    return multiplies_bytes && !qd_rules_of(target)->is_symmetric && !is_one_to_one;
+    return multiplies_bytes && !is_one_to_one;
 }
 
 /* A bias must fit in int32 beside the sums. Where it would not, the weights are so small beside it that they can take a
@@ -79,7 +79,7 @@ static qd_status round_shared(const weigher *work, const claim *first, const qd_
     for (const claim *other = first; other < end; other++) {
         if (!can_share(first, other))
             continue;
-        rounding.pair_safe |= needs_safe_pairs(other, work->config->target);
+        rounding.pair_safe |= needs_safe_pairs(other);
         make_room_for_bias(other, work->placement, least_scales);
     }
     qd_status status = qd_round_weights(work->threads, &first->view, &rounding, first->rounded, err);
