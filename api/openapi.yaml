@@ -653,7 +653,7 @@ components:
         skip:
           type: array
           description: Techniques to leave out.
-          items: {type: string, enum: [smoothing, shifting, equalising, compensation, bias-correction]}
+          items: {type: string, enum: [smoothing, equalising, compensation, bias-correction]}
         layers:
           type: array
           description: Rules for single layers; the last one that matches wins.

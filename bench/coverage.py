@@ -36,6 +36,15 @@ def in_ort(model: Path, feeds: list[Feed], exact: bool = False) -> Outputs:
     return [session.run(None, feed) for feed in feeds]
 
 
+def in_exact_ort(model: Path, feeds: list[Feed]) -> Outputs:
+    """Its exact mode fails to load some files. Node by node, a QDQ model does not saturate either."""
+    try:
+        return in_ort(model, feeds, exact=True)
+    except Exception:
+        session = race.ort_session(model, optimize=False)
+        return [session.run(None, feed) for feed in feeds]
+
+
 def in_quantd(model: Path, feeds: list[Feed]) -> Outputs:
     """In a service of its own, so that one model's crash cannot fail the next."""
     with local_service() as client:
@@ -85,7 +94,7 @@ def check_peer(case: Case, model: Path, feeds: list[Feed], source: Outputs) -> R
         row.figures |= {"layers": quantized, "integer": integer, "float": max(quantized - integer, 0)}
         row.require(integer >= quantized, "layers ran in float")
     with row.attempt("comparing"):
-        ours, exact = in_quantd(model, feeds), in_ort(model, feeds, exact=True)
+        ours, exact = in_quantd(model, feeds), in_exact_ort(model, feeds)
         our_db, exact_db = worst_sqnr_db(ours, source), worst_sqnr_db(exact, source)
         row.figures |= {"sqnr_db": worst_sqnr_db(ours, exact), "quantd_sqnr_db": our_db, "ort_sqnr_db": exact_db}
         enough_db = min(exact_db - MAX_PEER_SHORTFALL_DB, MIN_FLOAT_SQNR_DB)

@@ -36,11 +36,13 @@ def add_turns(parser: argparse.ArgumentParser, seconds: float) -> None:
     parser.add_argument("--seconds", type=float, default=seconds, help="length of a turn (default: %(default)s)")
 
 
-def ort_session(model: Path, threads: int = 0, exact: bool = False) -> Any:
+def ort_session(model: Path, threads: int = 0, exact: bool = False, optimize: bool = True) -> Any:
     """ONNX Runtime as users get it. Without VNNI, its int8 sums can saturate, which `exact` prevents."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3
+    if not optimize:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     if exact:
         options.add_session_config_entry("session.x64quantprecision", "1")
     return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])

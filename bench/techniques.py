@@ -12,7 +12,7 @@ from bench.checks import Part, Row
 from bench.lab import INT8, CommandError, Lab, make_parser
 from examples.client import Json
 
-TECHNIQUES = ["smoothing", "shifting", "equalising", "compensation", "bias-correction"]
+TECHNIQUES = ["smoothing", "equalising", "compensation", "bias-correction"]
 CALIBRATORS = ["minmax", "percentile", "entropy", "mse"]
 
 

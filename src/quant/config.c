@@ -14,7 +14,7 @@ static const qd_choice precision = {
 };
 static const qd_choice optimize = {"optimize", QD_WORDS("latency", "size"), NULL};
 static const qd_choice technique = {
-    "skip", QD_WORDS("smoothing", "shifting", "equalising", "compensation", "bias-correction"), NULL};
+    "skip", QD_WORDS("smoothing", "equalising", "compensation", "bias-correction"), NULL};
 static const qd_choice format = {"format", QD_WORDS("qdq", "qoperator"), QD_WORDS("bfp-ops")};
 static const qd_choice calibrator = {"calibrator", QD_WORDS("auto", "minmax", "percentile", "entropy", "mse"), NULL};
 static const qd_choice external_data = {"external_data", QD_WORDS("auto", "always", "never"), NULL};

@@ -48,7 +48,6 @@ typedef enum qd_optimize {
 /* What `skip` can turn off. */
 typedef enum qd_technique {
     QD_SMOOTHING,
-    QD_SHIFTING,
     QD_EQUALISING,
     QD_COMPENSATION,
     QD_BIAS_CORRECTION,

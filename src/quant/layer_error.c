@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "quant/emit.h"
+#include "quant/padding.h"
 #include "quant/taps.h"
 
 enum {
@@ -15,7 +16,8 @@ enum {
     TWIN,
     OUTPUT,
     LEFT,
-    RIGHT, /* Of an attention product only. */
+    RIGHT, /* It counts for an attention product only. */
+    MASK,  /* If its graph has one. */
 };
 
 typedef struct measurer {
@@ -37,6 +39,18 @@ static double count_products(const measurer *work, const qd_layer *layer, const 
     return layer->kind == QD_LAYER_EMBEDDING ? 0 : outputs * (double)(view.taps * view.depth);
 }
 
+typedef struct comparison {
+    qd_energies *energies;
+    const float *output;
+    const float *twin;
+} comparison;
+
+static void compare_run(void *context, const float *values, size_t count)
+{
+    const comparison *pair = context;
+    qd_energies_add(pair->energies, values, pair->twin + (values - pair->output), count);
+}
+
 static void compare(void *context, size_t index, const qd_tensor *const *tensors)
 {
     const measurer *work = context;
@@ -46,7 +60,9 @@ static void compare(void *context, size_t index, const qd_tensor *const *tensors
     size_t inputs = qd_tensor_count(tensors[LEFT]);
     if (layer->kind == QD_LAYER_ATTENTION)
         inputs += qd_tensor_count(tensors[RIGHT]);
-    qd_energies_add(&own->energies, tensors[OUTPUT]->data, tensors[TWIN]->data, outputs);
+    bool has_mask = !qd_is_convolution(layer->kind) && qd_padding_mask(qd_graph_scope(work->model, layer->scope));
+    comparison pair = {&own->energies, tensors[OUTPUT]->data, tensors[TWIN]->data};
+    qd_visit_unpadded(tensors[OUTPUT], -2, has_mask ? tensors[MASK] : NULL, compare_run, &pair);
     own->work.calls += work->feed_share;
     own->work.inputs += work->feed_share * (double)inputs;
     own->work.outputs += work->feed_share * (double)outputs;
@@ -61,7 +77,8 @@ static void tap_layer(const qd_graph *twinned, const qd_layer *layer, size_t ind
     qd_node_set_input(tap, OUTPUT, output);
     /* Tapping a table would keep all of it. */
     qd_node_set_input(tap, LEFT, qd_value_constant(node->inputs[0]) ? output : node->inputs[0]);
-    qd_node_set_input(tap, RIGHT, layer->kind == QD_LAYER_ATTENTION ? node->inputs[1] : NULL);
+    qd_node_set_input(tap, RIGHT, layer->kind == QD_LAYER_ATTENTION ? node->inputs[1] : output);
+    qd_node_set_input(tap, MASK, qd_padding_mask(node->graph));
 }
 
 static qd_status add_twins(qd_graph *twinned, const qd_placement *placement, const qd_plan *plan, qd_error *err)

@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "graph/attr.h"
 #include "ops/nn/window_shape.h"
+#include "quant/padding.h"
 #include "quant/taps.h"
 
 enum {
@@ -75,7 +76,7 @@ static qd_status tap_inputs(qd_layer_inputs *inputs, const qd_plan *plan, const 
         if (is_conv(node))
             qd_tap_image(copy->graph, index, copy->inputs[0]);
         else
-            qd_tap(copy->graph, index, copy->inputs[0]);
+            qd_tap_with_mask(copy->graph, index, copy->inputs[0]);
     }
     return QD_OK;
 }
@@ -136,21 +137,47 @@ static size_t pick_row(size_t rows, size_t parts, size_t part, size_t serial)
     return begin + (scrambled >> 32) % (end - begin);
 }
 
+/* The taking of rows from one tensor. */
+typedef struct taker {
+    const sampler *work;
+    qd_covariance *covariance;
+    source from;
+    size_t quota; /* For each run of rows. */
+} taker;
+
+static void take_rows(const taker *own)
+{
+    const sampler *work = own->work;
+    qd_covariance *covariance = own->covariance;
+    size_t taken = QD_MIN(own->from.rows, own->quota);
+    for (size_t first = 0; first < taken; first += ROWS_AT_ONCE) {
+        size_t count = QD_MIN((size_t)ROWS_AT_ONCE, taken - first);
+        for (size_t i = 0; i < count; i++)
+            copy_row(&own->from, pick_row(own->from.rows, taken, first + i, covariance->rows + i),
+                     work->rows + i * qd_covariance_row_length(covariance));
+        qd_covariance_add(covariance, work->threads, work->rows, count, work->scratch);
+    }
+}
+
+static void take_run(void *context, const float *values, size_t count)
+{
+    taker *own = context;
+    own->from.values = values;
+    own->from.rows = count / own->from.channels;
+    take_rows(own);
+}
+
 static void sample_rows(void *context, size_t index, const qd_tensor *const *tensors)
 {
     const sampler *work = context;
     qd_layer_input *input = &work->inputs->list.items[index];
     qd_covariance *covariance = &input->compensation.covariance;
-    source from = source_of(input, tensors[0]);
     size_t quota = qd_ceil_div(QD_MAX(ROWS_PER_MEMBER * covariance->widest, (size_t)FEWEST_ROWS), work->feeds);
-    size_t taken = QD_MIN(from.rows, quota);
-    for (size_t first = 0; first < taken; first += ROWS_AT_ONCE) {
-        size_t count = QD_MIN((size_t)ROWS_AT_ONCE, taken - first);
-        for (size_t i = 0; i < count; i++)
-            copy_row(&from, pick_row(from.rows, taken, first + i, covariance->rows + i),
-                     work->rows + i * qd_covariance_row_length(covariance));
-        qd_covariance_add(covariance, work->threads, work->rows, count, work->scratch);
-    }
+    taker own = {work, covariance, source_of(input, tensors[0]), quota};
+    if (own.from.rows > 0 && !is_conv(input->reader) && qd_padding_mask(input->reader->graph))
+        qd_visit_unpadded(tensors[0], -2, tensors[1], take_run, &own);
+    else
+        take_rows(&own);
 }
 
 static qd_status make_room(sampler *work, qd_error *err)

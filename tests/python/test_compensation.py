@@ -9,7 +9,7 @@ from quantizing import Net, quantize, residual_network, run_job
 from support import run_ort
 
 PLAIN = ["compensation", "bias-correction"]
-REWRITES = ["smoothing", "shifting", "equalising"]
+REWRITES = ["smoothing", "equalising"]
 
 
 def rounded(folder, model, data, skip=(), **config):
