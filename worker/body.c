@@ -13,7 +13,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "quant/job.h"
-#include "quant/verdict.h"
+#include "quant/judge/verdict.h"
 #include "store/path.h"
 #include "worker/protocol.h"
 

@@ -13,7 +13,7 @@
 #include "cli/summary.h"
 #include "onnx/onnx.h"
 #include "quant/job.h"
-#include "quant/verdict.h"
+#include "quant/judge/verdict.h"
 
 enum {
     BAR_COLUMNS = 30

@@ -1,11 +1,11 @@
 #include "quant/analysis.h"
 
-#include "quant/calibrate.h"
-#include "quant/equalising.h"
-#include "quant/layer_inputs.h"
-#include "quant/rules.h"
-#include "quant/smoothing.h"
-#include "quant/weights.h"
+#include "quant/config/rules.h"
+#include "quant/ranges/calibrate.h"
+#include "quant/ranges/equalising.h"
+#include "quant/ranges/smoothing.h"
+#include "quant/weights/layer_inputs.h"
+#include "quant/weights/weights.h"
 
 /* Probabilities over a few dozen positions are rounded far better than this, and those over hundreds mostly worse. */
 static const float least_attention_sqnr_db = 30;

@@ -6,7 +6,7 @@
 #include "engine/passes/qdq.h"
 #include "graph/attr.h"
 #include "quant/carriers.h"
-#include "quant/rules.h"
+#include "quant/config/rules.h"
 
 typedef struct outlook {
     bool reaches_int8;     /* An int8 layer is the next layer to depend on it, so rounding it early can save time. */

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "quant/rules.h"
-#include "quant/target.h"
+#include "quant/config/rules.h"
+#include "quant/config/target.h"
 
 qd_status qd_plan_check_data(const qd_config *config, bool has_calibration, bool has_validation, qd_error *err)
 {

@@ -5,9 +5,9 @@
 
 #include "graph/body.h"
 #include "quant/channels.h"
-#include "quant/config.h"
+#include "quant/config/config.h"
 #include "quant/layers.h"
-#include "quant/rounding.h"
+#include "quant/weights/rounding.h"
 #include "quant/workshop.h"
 
 typedef struct qd_layer {

@@ -3,9 +3,9 @@
  * runtimes from fusing them. */
 #include "quant/narrow/choice.h"
 
+#include "quant/config/rules.h"
 #include "quant/narrow/casts.h"
 #include "quant/narrow/float_ops.h"
-#include "quant/rules.h"
 
 /* Of the node that makes a value. */
 typedef struct leaning {

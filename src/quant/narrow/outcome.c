@@ -1,7 +1,7 @@
-#include "quant/emit.h"
+#include "quant/config/rules.h"
+#include "quant/emit/emit.h"
 #include "quant/narrow/casts.h"
 #include "quant/narrow/narrowing.h"
-#include "quant/rules.h"
 
 static void note_outcome(qd_layer *layer, const qd_node *node, const qd_narrowing *narrowing, const qd_config *config)
 {

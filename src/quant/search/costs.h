@@ -2,7 +2,7 @@
 #ifndef QD_QUANT_SEARCH_COSTS_H
 #define QD_QUANT_SEARCH_COSTS_H
 
-#include "quant/layer_error.h"
+#include "quant/judge/layer_error.h"
 
 typedef struct qd_cost {
     double nanoseconds; /* For one feed on one core. */

@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "graph/attr.h"
 #include "graph/build.h"
-#include "quant/emit.h"
+#include "quant/emit/emit.h"
 
 enum {
     FEWEST_FEEDS = 3,

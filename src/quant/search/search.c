@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/numbers.h"
-#include "quant/calibrate.h"
+#include "quant/ranges/calibrate.h"
 #include "quant/search/menu.h"
 #include "quant/search/trial.h"
 

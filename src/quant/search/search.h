@@ -7,7 +7,7 @@
 #ifndef QD_QUANT_SEARCH_SEARCH_H
 #define QD_QUANT_SEARCH_SEARCH_H
 
-#include "quant/judge.h"
+#include "quant/judge/judge.h"
 #include "quant/placement.h"
 #include "quant/samples.h"
 

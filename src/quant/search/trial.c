@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "quant/calibrate.h"
-#include "quant/emit.h"
-#include "quant/layer_inputs.h"
+#include "quant/emit/emit.h"
+#include "quant/ranges/calibrate.h"
+#include "quant/weights/layer_inputs.h"
 
 enum {
     MOST_TRIED_FEEDS = 256,

@@ -1,0 +1,240 @@
+#include "quant/config/config.h"
+
+#include <math.h>
+
+#include "base/name.h"
+#include "quant/config/settings.h"
+#include "quant/config/target.h"
+
+static const qd_choice precision = {
+    "precision",
+    QD_WORDS("auto", "int8", "int8-dynamic", "w8", "keep", "w8a16", "fp16", "bf16"),
+    QD_WORDS("w4", "fp8", "msfp11", "msfp12", "msfp13", "msfp14", "msfp15", "msfp16", "mx4", "mx6", "mx9", "mxint8",
+             "mxfp8", "mxfp6", "mxfp4", "nvfp4", "bfp"),
+};
+static const qd_choice optimize = {"optimize", QD_WORDS("latency", "size"), NULL};
+static const qd_choice technique = {"skip", QD_WORDS("smoothing", "equalising", "compensation", "bias-correction"),
+                                    NULL};
+static const qd_choice format = {"format", QD_WORDS("qdq", "qoperator"), QD_WORDS("bfp-ops")};
+static const qd_choice calibrator = {"calibrator", QD_WORDS("auto", "minmax", "percentile", "entropy", "mse"), NULL};
+static const qd_choice external_data = {"external_data", QD_WORDS("auto", "always", "never"), NULL};
+static const qd_choice target = {"target", QD_WORDS("cpu", "quantd", "tensorrt"), NULL};
+static const qd_choice device = {"device", QD_WORDS("auto", "cpu"), QD_WORDS("cuda")};
+static const qd_choice rest = {"rest", QD_WORDS("keep", "fp32", "fp16", "bf16"), NULL};
+static const qd_dtype rest_types[] = {QD_UNTYPED, QD_F32, QD_F16, QD_BF16};
+
+static const char *const *const built_keys =
+    QD_WORDS("precision", "budget", "optimize", "time_limit_s", "plan", "skip", "calibrator", "format", "target",
+             "rest", "device", "layers", "batch_size", "external_data", "name", "tags");
+static const char *const *const planned_keys =
+    QD_WORDS("activations", "group_size", "bfp", "preprocess", "output_uri", "callback_url");
+
+static qd_status read_rule(json_t *json, qd_layer_rule *rule, qd_error *err)
+{
+    if (!json_is_object(json))
+        return qd_fail(err, QD_INVALID_CONFIG,
+                       "a rule must be an object, like {\"match\": \"fc*\", \"precision\": \"keep\"}");
+    QD_TRY(qd_settings_check_keys(json, QD_WORDS("match", "op", "precision"), NULL, err));
+    QD_TRY(qd_settings_read_text(json, "match", &rule->match, err));
+    QD_TRY(qd_settings_read_text(json, "op", &rule->op, err));
+    if (!json_object_get(json, "precision") || (!rule->match && !rule->op))
+        return qd_fail(err, QD_INVALID_CONFIG, "a rule needs 'precision', and 'match' or 'op' or both");
+    int index;
+    QD_TRY(qd_settings_read_choice(json, &precision, &index, err));
+    rule->precision = (qd_precision)index;
+    return QD_OK;
+}
+
+static qd_status read_rules(qd_config *config, qd_error *err)
+{
+    json_t *list;
+    QD_TRY(qd_settings_read_list(config->filled, "layers", &list, err));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        qd_layer_rule rule;
+        QD_TRY_IN(read_rule(json_array_get(list, i), &rule, err), err, "layers[%zu]", i);
+        if (!qd_list_push(&config->rules, rule))
+            return qd_fail_memory(err);
+    }
+    return QD_OK;
+}
+
+/* The job itself does nothing with these; whoever stores its result does. */
+static qd_status check_labels(json_t *object, qd_error *err)
+{
+    const char *name;
+    QD_TRY(qd_settings_read_text(object, "name", &name, err));
+    if (name)
+        QD_TRY(qd_name_check(name, QD_INVALID_CONFIG, err));
+    json_t *tags;
+    QD_TRY(qd_settings_read_list(object, "tags", &tags, err));
+    for (size_t i = 0; i < json_array_size(tags); i++)
+        if (!qd_setting_text(json_array_get(tags, i)))
+            return qd_fail(err, QD_INVALID_CONFIG, "'tags' must be a list of strings");
+    return QD_OK;
+}
+
+static qd_status read_batch_size(qd_config *config, qd_error *err)
+{
+    const json_t *value = json_object_get(config->filled, "batch_size");
+    if (value && json_integer_value(value) < 1)
+        return qd_fail(err, QD_INVALID_CONFIG, "'batch_size' must be a whole number, at least 1");
+    config->batch_size = (size_t)json_integer_value(value);
+    return QD_OK;
+}
+
+static qd_status read_skipped(qd_config *config, qd_error *err)
+{
+    json_t *list;
+    QD_TRY(qd_settings_read_list(config->filled, "skip", &list, err));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        int index;
+        QD_TRY(qd_settings_match_word(json_array_get(list, i), &technique, &index, err));
+        config->skips[index] = true;
+    }
+    return QD_OK;
+}
+
+static qd_status read_time_limit(qd_config *config, qd_error *err)
+{
+    const json_t *value = json_object_get(config->filled, "time_limit_s");
+    config->time_limit_s = value ? json_number_value(value) : INFINITY;
+    if (config->time_limit_s <= 0)
+        return qd_fail(err, QD_INVALID_CONFIG, "'time_limit_s' must be a number of seconds, above 0");
+    return QD_OK;
+}
+
+static qd_status read_precision(json_t *object, const char *key, qd_precision *found, qd_error *err)
+{
+    qd_choice options = {key, precision.built, precision.planned};
+    int index = QD_PRECISION_AUTO;
+    if (json_object_get(object, key))
+        QD_TRY(qd_settings_read_choice(object, &options, &index, err));
+    *found = (qd_precision)index;
+    return QD_OK;
+}
+
+/* `smoothing` records what the earlier job found, and is found again from the new data. */
+static qd_status read_plan_entry(json_t *json, qd_plan_entry *entry, qd_error *err)
+{
+    QD_TRY(qd_settings_check_keys(json, QD_WORDS("name", "precision", "fitted_as", "smoothing"), NULL, err));
+    QD_TRY(qd_settings_read_text(json, "name", &entry->name, err));
+    QD_TRY(read_precision(json, "precision", &entry->precision, err));
+    QD_TRY(read_precision(json, "fitted_as", &entry->fitted_as, err));
+    if (!entry->name || entry->precision == QD_PRECISION_AUTO)
+        return qd_fail(err, QD_INVALID_CONFIG, "an entry needs a 'name', and a 'precision' other than auto");
+    if (entry->fitted_as != QD_PRECISION_AUTO && entry->fitted_as != QD_PRECISION_INT8)
+        return qd_fail(err, QD_INVALID_CONFIG, "'fitted_as' can only be int8");
+    return QD_OK;
+}
+
+static qd_status read_plan(qd_config *config, json_t *plan, qd_error *err)
+{
+    config->has_plan = plan != NULL;
+    if (!plan)
+        return QD_OK;
+    const json_t *version = json_object_get(plan, "version");
+    json_t *layers = json_object_get(plan, "layers");
+    if (!json_is_integer(version) || !json_is_array(layers))
+        return qd_fail(err, QD_INVALID_CONFIG, "it must be the 'plan' of a report, with a 'version' and 'layers'");
+    if (json_integer_value(version) != QD_PLAN_VERSION)
+        return qd_fail(err, QD_UNSUPPORTED, "its version is %" JSON_INTEGER_FORMAT ", and this quantd reads version %d",
+                       json_integer_value(version), QD_PLAN_VERSION);
+    QD_TRY(qd_settings_check_keys(plan, QD_WORDS("version", "layers"), NULL, err));
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        qd_plan_entry entry;
+        QD_TRY_IN(read_plan_entry(json_array_get(layers, i), &entry, err), err, "layers[%zu]", i);
+        if (!qd_list_push(&config->plan, entry))
+            return qd_fail_memory(err);
+    }
+    return QD_OK;
+}
+
+static qd_status read_search(qd_config *config, qd_error *err)
+{
+    int index;
+    QD_TRY(qd_settings_read_choice(config->filled, &optimize, &index, err));
+    config->optimize = (qd_optimize)index;
+    QD_TRY_IN(qd_budget_read(&config->budget, json_object_get(config->filled, "budget"), err), err, "budget");
+    QD_TRY_IN(read_plan(config, json_object_get(config->filled, "plan"), err), err, "plan");
+    return read_time_limit(config, err);
+}
+
+/* A precision of fp16 or bf16 is the default here too. */
+static qd_status read_rest(qd_config *config, qd_error *err)
+{
+    bool is_implied =
+        qd_precision_float_type(config->precision) != QD_UNTYPED && !json_object_get(config->filled, "rest");
+    if (is_implied && json_object_set_new(config->filled, "rest", json_string(precision.built[config->precision])) != 0)
+        return qd_fail_memory(err);
+    int index;
+    QD_TRY(qd_settings_read_choice(config->filled, &rest, &index, err));
+    config->rest = rest_types[index];
+    return QD_OK;
+}
+
+static qd_status read_all(qd_config *config, qd_error *err)
+{
+    int index;
+    QD_TRY(qd_settings_check_keys(config->filled, built_keys, planned_keys, err));
+    QD_TRY(qd_settings_read_choice(config->filled, &precision, &index, err));
+    config->precision = (qd_precision)index;
+    QD_TRY(qd_settings_read_choice(config->filled, &calibrator, &index, err));
+    config->calibrator = (qd_calibrator)index;
+    QD_TRY(qd_settings_read_choice(config->filled, &external_data, &index, err));
+    config->external_data = (qd_external_data)index;
+    QD_TRY(qd_settings_read_choice(config->filled, &format, &index, err));
+    config->format = (qd_result_format)index;
+    QD_TRY(qd_settings_read_choice(config->filled, &target, &index, err));
+    config->target = (qd_target)index;
+    QD_TRY(read_rest(config, err));
+    QD_TRY(qd_settings_read_choice(config->filled, &device, &index, err));
+    QD_TRY(read_rules(config, err));
+    QD_TRY(read_search(config, err));
+    QD_TRY(read_skipped(config, err));
+    QD_TRY(read_batch_size(config, err));
+    QD_TRY(qd_target_check(config, err));
+    return check_labels(config->filled, err);
+}
+
+qd_status qd_config_init(qd_config *config, json_t *json, qd_error *err)
+{
+    *config = (qd_config){0};
+    if (json && !json_is_object(json))
+        return qd_fail(err, QD_INVALID_CONFIG, "the config must be a JSON object");
+    config->filled = json ? json_deep_copy(json) : json_object();
+    if (!config->filled)
+        return qd_fail_memory(err);
+    QD_TRY_IN(read_all(config, err), err, "config");
+    return QD_OK;
+}
+
+void qd_config_deinit(qd_config *config)
+{
+    json_decref(config->filled);
+    qd_free(config->rules.items);
+    qd_free(config->plan.items);
+    *config = (qd_config){0};
+}
+
+bool qd_config_asks_for(const qd_config *config, qd_precision wanted)
+{
+    bool asks = config->precision == wanted;
+    asks |= config->rest != QD_UNTYPED && config->rest == qd_precision_float_type(wanted);
+    for (size_t i = 0; i < config->rules.count; i++)
+        asks |= config->rules.items[i].precision == wanted;
+    for (size_t i = 0; i < config->plan.count; i++)
+        asks |= config->plan.items[i].precision == wanted;
+    return asks;
+}
+
+qd_dtype qd_precision_float_type(qd_precision value)
+{
+    if (value == QD_PRECISION_FP16)
+        return QD_F16;
+    return value == QD_PRECISION_BF16 ? QD_BF16 : QD_UNTYPED;
+}
+
+const char *qd_precision_name(qd_precision value)
+{
+    return precision.built[value];
+}

@@ -1,0 +1,47 @@
+#include "quant/config/target.h"
+
+#define BIT(precision) (1U << (precision))
+
+static const qd_target_rules targets[] = {
+    /* ONNX Runtime has no bfloat16 MatMul. */
+    [QD_TARGET_CPU] = {"cpu", BIT(QD_PRECISION_BF16), .takes_operators = true, .needs_shields = true},
+    [QD_TARGET_QUANTD] = {"quantd", 0, .takes_operators = true, .needs_shields = true},
+    [QD_TARGET_TENSORRT] = {"tensorrt", BIT(QD_PRECISION_INT8_DYNAMIC) | BIT(QD_PRECISION_W8A16), .is_symmetric = true,
+                            .has_float_biases = true, .has_bare_weights = true, .carries_codes = true},
+};
+
+const qd_target_rules *qd_rules_of(qd_target target)
+{
+    return &targets[target];
+}
+
+bool qd_target_runs(qd_target target, qd_precision precision)
+{
+    return !(targets[target].lacking & BIT(precision));
+}
+
+static qd_status check_precision(const qd_config *config, qd_precision precision, qd_error *err)
+{
+    if (!qd_config_asks_for(config, precision))
+        return QD_OK;
+    if (!qd_target_runs(config->target, precision)) {
+        qd_target other = qd_target_runs(QD_TARGET_CPU, precision) ? QD_TARGET_CPU : QD_TARGET_QUANTD;
+        qd_precision nearest = precision == QD_PRECISION_BF16 ? QD_PRECISION_FP16 : QD_PRECISION_INT8;
+        return qd_fail(err, QD_UNSUPPORTED, "target '%s' cannot run '%s'; use '%s', or target '%s'",
+                       targets[config->target].name, qd_precision_name(precision), qd_precision_name(nearest),
+                       targets[other].name);
+    }
+    if (precision == QD_PRECISION_W8A16 && config->format == QD_FORMAT_QOPERATOR)
+        return qd_fail(err, QD_UNSUPPORTED, "format 'qoperator' has no operators for 'w8a16'; use format 'qdq'");
+    return QD_OK;
+}
+
+qd_status qd_target_check(const qd_config *config, qd_error *err)
+{
+    if (config->format == QD_FORMAT_QOPERATOR && !targets[config->target].takes_operators)
+        return qd_fail(err, QD_UNSUPPORTED, "target '%s' cannot run format 'qoperator'; use 'qdq', or target 'cpu'",
+                       targets[config->target].name);
+    for (qd_precision precision = 0; precision < QD_PRECISION_COUNT; precision++)
+        QD_TRY(check_precision(config, precision, err));
+    return QD_OK;
+}

@@ -1,0 +1,32 @@
+/* Putting one layer's rounded weights into the graph. `node` is the layer's, or a twin of it. */
+#ifndef QD_QUANT_EMIT_EMIT_LAYER_H
+#define QD_QUANT_EMIT_EMIT_LAYER_H
+
+#include "graph/build.h"
+#include "quant/plan.h"
+
+void qd_emit_w8(const qd_layer *layer, qd_node *node);
+
+/* Its weights, behind DequantizeLinear; the bias may be corrected, but stays in float. */
+void qd_emit_dequantized_weights(const qd_layer *layer, qd_node *node);
+
+/* Those and its bias, as int32; its input is the caller's to quantize. */
+void qd_emit_int8_weights(const qd_layer *layer, qd_node *node, float input_scale);
+
+/* `quantizer` is the DynamicQuantizeLinear of its input. */
+void qd_emit_dynamic(const qd_layer *layer, qd_node *node, const qd_node *quantizer);
+
+typedef struct qd_coded_value {
+    qd_value *codes;
+    qd_value *scale;
+    qd_value *zero_point;
+} qd_coded_value;
+
+/* What a MatMul or Gemm computes, spelled with MatMulInteger on its operands' codes. */
+qd_value *qd_build_integer_product(const qd_builder *b, const qd_node *product, qd_coded_value left,
+                                   qd_coded_value right);
+
+/* Turns int32 sums into floats. */
+qd_value *qd_build_scaled_sums(const qd_builder *b, qd_value *sums, qd_value *scales);
+
+#endif

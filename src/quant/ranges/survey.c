@@ -1,0 +1,185 @@
+#include "quant/ranges/survey.h"
+
+#include "base/numbers.h"
+#include "graph/attr.h"
+#include "quant/padding.h"
+#include "quant/taps.h"
+
+enum {
+    /* Channels differ so steadily that a few samples show it. */
+    SURVEYED_FEEDS = 32,
+    /* Sums are made in float32, which vectorises, but over no more rows than this. */
+    ROWS_PER_SUM = 256,
+    CHANNELS_PER_SUM = 64,
+};
+
+static const qd_range no_range = {INFINITY, -INFINITY};
+
+bool qd_is_surveyed(const qd_layer *layer, const qd_graph *model)
+{
+    bool rounds_input = layer->precision == QD_PRECISION_INT8 || layer->precision == QD_PRECISION_INT8_DYNAMIC;
+    bool sums_channels = layer->kind == QD_LAYER_CONV || layer->kind == QD_LAYER_DENSE;
+    return rounds_input && sums_channels && !layer->shares_weights &&
+           !qd_attr_int(qd_layer_node(layer, model), "transA", 0);
+}
+
+bool qd_needs_survey(const qd_plan *plan, const qd_graph *model)
+{
+    for (size_t i = 0; i < plan->layers.count; i++)
+        if (qd_is_surveyed(&plan->layers.items[i], model))
+            return true;
+    return false;
+}
+
+static qd_channels *create_channels(qd_arena *arena, size_t count)
+{
+    qd_channels *channels = qd_arena_alloc(arena, sizeof(qd_channels) + count * sizeof(qd_channel), 1);
+    if (!channels)
+        return NULL;
+    channels->count = count;
+    for (size_t k = 0; k < count; k++)
+        channels->items[k] = (qd_channel){.extremes = {no_range, no_range}};
+    return channels;
+}
+
+qd_subject *qd_survey_add(qd_survey *survey, qd_subject wanted, size_t channel_count)
+{
+    for (size_t i = 0; i < survey->subjects.count; i++) {
+        qd_subject *other = survey->subjects.items[i];
+        if (other->value == wanted.value && other->is_image == wanted.is_image &&
+            other->channels->count == channel_count)
+            return other;
+    }
+    wanted.channels = create_channels(&survey->plan->arena, channel_count);
+    qd_subject *added = qd_arena_copy(&survey->plan->arena, &wanted, sizeof wanted);
+    return added && added->channels && qd_list_push(&survey->subjects, added) ? added : NULL;
+}
+
+qd_status qd_survey_init(qd_survey *survey, qd_graph *model, qd_plan *plan, qd_error *err)
+{
+    *survey = (qd_survey){.model = model, .plan = plan};
+    for (qd_layer *layer = plan->layers.items; layer < plan->layers.items + plan->layers.count; layer++) {
+        if (!qd_is_surveyed(layer, model))
+            continue;
+        const qd_node *node = qd_layer_node(layer, model);
+        qd_weight_view view = qd_layer_weights(node, layer->kind);
+        qd_subject wanted = {.graph = node->graph, .value = node->inputs[0], .is_image = layer->kind == QD_LAYER_CONV};
+        qd_subject *subject = qd_survey_add(survey, wanted, view.depth * view.groups);
+        if (!subject || !qd_list_push(&subject->readers, layer))
+            return qd_fail_memory(err);
+    }
+    return QD_OK;
+}
+
+void qd_survey_deinit(qd_survey *survey)
+{
+    for (size_t i = 0; i < survey->subjects.count; i++)
+        qd_free(survey->subjects.items[i]->readers.items);
+    qd_free(survey->subjects.items);
+    *survey = (qd_survey){0};
+}
+
+static void add_block(const qd_subject *subject, const float *values, size_t rows, size_t first)
+{
+    qd_channels *channels = subject->channels;
+    size_t count = QD_MIN((size_t)CHANNELS_PER_SUM, channels->count - first);
+    float lows[CHANNELS_PER_SUM];
+    float highs[CHANNELS_PER_SUM];
+    float sums[CHANNELS_PER_SUM] = {0};
+    float energies[CHANNELS_PER_SUM] = {0};
+    for (size_t k = 0; k < CHANNELS_PER_SUM; k++) {
+        lows[k] = no_range.low;
+        highs[k] = no_range.high;
+    }
+    for (size_t row = 0; row < rows; row++) {
+        const float *line = values + row * channels->count + first;
+        for (size_t k = 0; k < count; k++) {
+            float x = fabsf(line[k]) < INFINITY ? line[k] : 0;
+            lows[k] = QD_MIN(lows[k], x);
+            highs[k] = QD_MAX(highs[k], x);
+            sums[k] += x;
+            energies[k] += x * x;
+        }
+    }
+    for (size_t k = 0; k < count; k++) {
+        qd_channel *channel = &channels->items[first + k];
+        size_t fold = subject->feeds % QD_FOLDS;
+        channel->extremes[fold] = qd_range_union(channel->extremes[fold], (qd_range){lows[k], highs[k]});
+        channel->fold_energies[fold] += energies[k];
+        channel->sum += sums[k];
+        channel->energy += energies[k];
+    }
+}
+
+static void add_rows(void *context, const float *values, size_t count)
+{
+    const qd_subject *subject = context;
+    size_t width = subject->channels->count;
+    size_t rows = count / width;
+    for (size_t row = 0; row < rows; row += ROWS_PER_SUM)
+        for (size_t first = 0; first < width; first += CHANNELS_PER_SUM)
+            add_block(subject, values + row * width, QD_MIN((size_t)ROWS_PER_SUM, rows - row), first);
+    subject->channels->rows += (double)rows;
+}
+
+static void add_tensor(void *context, size_t index, const qd_tensor *const *tensors)
+{
+    qd_subject *subject = ((qd_survey *)context)->subjects.items[index];
+    if (tensors[0]->dtype != QD_F32 || qd_tensor_count(tensors[0]) < subject->channels->count)
+        return;
+    bool has_mask = !subject->is_image && qd_padding_mask(subject->graph);
+    qd_visit_unpadded(tensors[0], -2, has_mask ? tensors[1] : NULL, add_rows, subject);
+    subject->feeds++;
+}
+
+static float energy_of(const float *weights, size_t count)
+{
+    float energy = 0;
+    for (size_t i = 0; i < count; i++)
+        energy += weights[i] * weights[i];
+    return energy;
+}
+
+static void add_influence(qd_channels *channels, const qd_weight_view *view)
+{
+    const float *weights = view->tensor->data;
+    for (size_t k = 0; view->axis != 0 && k < view->depth; k++)
+        channels->items[k].influence += energy_of(weights + k * view->depth_stride, view->columns);
+    for (size_t column = 0; view->axis == 0 && column < view->columns; column++) {
+        qd_channel *group = channels->items + column / (view->columns / view->groups) * view->depth;
+        for (size_t k = 0; k < view->depth; k++)
+            group[k].influence += energy_of(weights + column * view->column_stride + k * view->taps, view->taps);
+    }
+}
+
+static void hand_to_readers(void *context, size_t index, size_t thread)
+{
+    (void)thread;
+    const qd_survey *survey = context;
+    const qd_subject *subject = survey->subjects.items[index];
+    for (size_t i = 0; subject->feeds > 0 && i < subject->readers.count; i++) {
+        qd_layer *layer = subject->readers.items[i];
+        qd_weight_view view = qd_layer_weights(qd_layer_node(layer, survey->model), layer->kind);
+        add_influence(subject->channels, &view);
+        layer->input = subject->channels;
+    }
+}
+
+qd_status qd_survey_run(qd_workshop *shop, qd_survey *survey, const qd_samples *samples, qd_error *err)
+{
+    qd_graph *tapped;
+    QD_TRY(qd_graph_clone(survey->model, &tapped, err));
+    for (size_t i = 0; i < survey->subjects.count; i++) {
+        const qd_subject *subject = survey->subjects.items[i];
+        qd_graph *graph = qd_graph_scope(tapped, subject->graph->scope);
+        if (subject->is_image)
+            qd_tap_image(graph, i, graph->values.items[subject->value->id]);
+        else
+            qd_tap_with_mask(graph, i, graph->values.items[subject->value->id]);
+    }
+    /* Scales fitted to a feed make it look tamer than new data will, so calibration must also see others. */
+    qd_samples few = qd_samples_at_most(*samples, QD_MIN(qd_ceil_div(samples->count, 2), (size_t)SURVEYED_FEEDS));
+    QD_TRY(qd_watch(shop, tapped, &few, add_tensor, survey, err));
+    qd_parallel_for(shop->threads, survey->subjects.count, hand_to_readers, survey);
+    return QD_OK;
+}

@@ -1,0 +1,137 @@
+#include "quant/weights/weights.h"
+
+#include <math.h>
+
+#include "quant/weights/bias_correction.h"
+#include "quant/weights/layer_inputs.h"
+
+/* One weight tensor, as one layer reads it. */
+typedef struct claim {
+    const qd_layer *layer;
+    const qd_node *node;
+    qd_weight_view view;
+    qd_rounded_weights *rounded;
+} claim;
+
+typedef QD_LIST(claim) claim_list;
+
+typedef struct weigher {
+    qd_threads *threads;
+    const qd_config *config;
+    const qd_placement *placement;
+    qd_layer_inputs inputs;
+    claim_list claims;
+} weigher;
+
+static qd_status list_claims(const qd_graph *model, qd_plan *plan, claim_list *claims, qd_error *err)
+{
+    for (qd_layer *layer = plan->layers.items; layer < plan->layers.items + plan->layers.count; layer++) {
+        const qd_node *node = qd_layer_node(layer, model);
+        qd_weight_view views[QD_MOST_WEIGHTS];
+        size_t count = qd_precision_quantizes(layer->precision) ? qd_layer_all_weights(node, layer->kind, views) : 0;
+        for (size_t i = 0; i < count; i++)
+            if (!qd_list_push(claims, (claim){layer, node, views[i], &layer->rounded[i]}))
+                return qd_fail_memory(err);
+    }
+    return QD_OK;
+}
+
+static bool can_share(const claim *a, const claim *b)
+{
+    return a->view.tensor->data == b->view.tensor->data && a->view.axis == b->view.axis &&
+           qd_shape_equal(&a->view.tensor->shape, &b->view.tensor->shape);
+}
+
+/* Depthwise kernels add no pairs in 16 bits. Results for TensorRT are made safe too: they get checked in ONNX Runtime,
+ * which shifts int8 activations to uint8. */
+static bool needs_safe_pairs(const claim *own)
+{
+    bool is_one_to_one = qd_is_depthwise(&own->view) && own->view.groups == own->view.columns;
+    qd_precision precision = own->layer->precision;
+    bool multiplies_bytes = precision == QD_PRECISION_INT8 || precision == QD_PRECISION_INT8_DYNAMIC;
+    return multiplies_bytes && !is_one_to_one;
+}
+
+/* A bias must fit in int32 beside the sums. Where it would not, the weights are so small beside it that they can take a
+ * coarser scale. */
+static void make_room_for_bias(const claim *own, const qd_placement *placement, float *least_scales)
+{
+    const qd_tensor *bias =
+        own->layer->precision == QD_PRECISION_INT8 ? qd_layer_bias(own->node, own->layer->kind) : NULL;
+    if (!bias)
+        return;
+    float input_scale = qd_site_of(placement, own->node->graph, own->node->inputs[0])->owner->coding.scale;
+    for (size_t i = 0; i < qd_tensor_count(bias); i++) {
+        float *least = &least_scales[i % own->view.columns];
+        *least = fmaxf(*least, fabsf(((const float *)bias->data)[i]) / input_scale / 0x1p30F);
+    }
+}
+
+/* Rounds the tensor of `first`, for it and the later claims that share it. `compensation` may be NULL. */
+static qd_status round_shared(const weigher *work, const claim *first, const qd_compensation *compensation,
+                              qd_error *err)
+{
+    const claim *end = work->claims.items + work->claims.count;
+    float *least_scales = QD_NEW_ARRAY(float, first->view.columns);
+    if (!least_scales)
+        return qd_fail_memory(err);
+    qd_rounding rounding = {.least_scales = least_scales, .compensation = compensation};
+    for (const claim *other = first; other < end; other++) {
+        if (!can_share(first, other))
+            continue;
+        rounding.pair_safe |= needs_safe_pairs(other);
+        make_room_for_bias(other, work->placement, least_scales);
+    }
+    qd_status status = qd_round_weights(work->threads, &first->view, &rounding, first->rounded, err);
+    qd_free(least_scales);
+
+    for (const claim *other = first + 1; status == QD_OK && other < end; other++) {
+        if (!can_share(first, other))
+            continue;
+        other->rounded->codes = qd_tensor_share(&first->rounded->codes);
+        other->rounded->scales = qd_tensor_share(&first->rounded->scales);
+    }
+    return status;
+}
+
+/* Compensation leaves a mean error worth correcting only in short columns, which are those of convolutions. */
+static const qd_tensor *bias_to_correct(const claim *own)
+{
+    return own->layer->kind == QD_LAYER_CONV ? qd_layer_bias(own->node, own->layer->kind) : NULL;
+}
+
+static qd_status settle_claim(const weigher *work, const claim *own, const qd_graph *model, qd_error *err)
+{
+    const bool *skips = work->config->skips;
+    const qd_compensation *known = qd_compensation_for(&work->inputs, own->layer, model);
+    QD_TRY(round_shared(work, own, skips[QD_COMPENSATION] ? NULL : known, err));
+    const qd_tensor *bias = known && !skips[QD_BIAS_CORRECTION] ? bias_to_correct(own) : NULL;
+    if (bias)
+        QD_TRY(qd_correct_bias(&own->view, bias, known->means, own->rounded, err));
+    qd_buffer_evict(own->view.tensor->buffer, own->view.tensor->data, qd_tensor_bytes(own->view.tensor));
+    return QD_OK;
+}
+
+static bool needs_inputs(const weigher *work)
+{
+    const bool *skips = work->config->skips;
+    for (size_t i = 0; !skips[QD_BIAS_CORRECTION] && i < work->claims.count; i++)
+        if (bias_to_correct(&work->claims.items[i]))
+            return true;
+    return !skips[QD_COMPENSATION];
+}
+
+qd_status qd_round_layers(qd_workshop *shop, const qd_graph *model, const qd_samples *samples, const qd_config *config,
+                          const qd_placement *placement, qd_plan *plan, qd_error *err)
+{
+    weigher work = {.threads = shop->threads, .config = config, .placement = placement};
+    qd_status status = list_claims(model, plan, &work.claims, err);
+    if (status == QD_OK && needs_inputs(&work))
+        status = qd_layer_inputs_init(&work.inputs, shop, model, samples, plan, err);
+    for (size_t i = 0; status == QD_OK && i < work.claims.count; i++)
+        if (work.claims.items[i].rounded->codes.dtype == QD_UNTYPED)
+            status = settle_claim(&work, &work.claims.items[i], model, err);
+    qd_layer_inputs_deinit(&work.inputs);
+    qd_free(work.claims.items);
+    return status;
+}
