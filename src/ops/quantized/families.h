@@ -1,4 +1,6 @@
 /* Operators on quantized values. */
+/* clang-format off */
 #define QD_QUANTIZED_FAMILIES(X) \
-    X(code_arithmetic)           \
-    X(dynamic_quantize) X(integer_conv) X(integer_conv_transpose) X(integer_matmul) X(lookup) X(qlinear) X(quantize)
+    X(code_arithmetic) X(dynamic_quantize) X(integer_conv) X(integer_conv_transpose) X(integer_matmul) X(lookup) \
+    X(qlinear) X(quantize)
+/* clang-format on */
