@@ -15,11 +15,11 @@
 #include "ops/vision/families.h"
 
 /* A family NAME is defined, in the file of that name, as `const qd_op_family qd_ops_NAME`. */
-#define FAMILIES(X)                                                                                           \
-    QD_MATH_FAMILIES(X)                                                                                       \
-    QD_SHAPE_FAMILIES(X)                                                                                      \
-    QD_SIGNAL_FAMILIES(X) QD_NN_FAMILIES(X) QD_NORM_FAMILIES(X) QD_SEQUENCE_FAMILIES(X) QD_VISION_FAMILIES(X) \
-        QD_QUANTIZED_FAMILIES(X) QD_CONTROL_FAMILIES(X)
+/* clang-format off */
+#define FAMILIES(X) \
+    QD_MATH_FAMILIES(X) QD_SHAPE_FAMILIES(X) QD_SIGNAL_FAMILIES(X) QD_NN_FAMILIES(X) QD_NORM_FAMILIES(X) \
+    QD_SEQUENCE_FAMILIES(X) QD_VISION_FAMILIES(X) QD_QUANTIZED_FAMILIES(X) QD_CONTROL_FAMILIES(X)
+/* clang-format on */
 #define DECLARE(name) extern const qd_op_family qd_ops_##name;
 #define ADDRESS(name) &qd_ops_##name,
 
