@@ -6,6 +6,17 @@ qd_value *qd_padding_mask(const qd_graph *graph)
     return mask && mask->is_input ? mask : NULL;
 }
 
+qd_mask qd_read_mask(const qd_tensor *tensor)
+{
+    qd_mask mask = {0};
+    for (size_t i = 0; tensor && i < qd_tensor_count(tensor); i++) {
+        double mark = qd_tensor_number(tensor, i);
+        mask.tensor = mark != 0 ? tensor : mask.tensor;
+        mask.is_additive |= mark < 0;
+    }
+    return mask;
+}
+
 /* A tensor as [batch, repeats, length, width], where the mask is [batch, length]. */
 typedef struct layout {
     size_t batch;
@@ -25,18 +36,11 @@ static bool find_layout(const qd_shape *shape, int axis, const qd_shape *mask, l
     return shape->dims[0] == mask->dims[0] && shape->dims[axis] == mask->dims[1];
 }
 
-static bool marks_any(const qd_tensor *mask)
-{
-    for (size_t i = 0; i < qd_tensor_count(mask); i++)
-        if (qd_tensor_number(mask, i) != 0)
-            return true;
-    return false;
-}
-
 void qd_visit_unpadded(const qd_tensor *tensor, int axis, const qd_tensor *mask, qd_run_visitor *visit, void *context)
 {
     layout all;
-    if (!mask || !find_layout(&tensor->shape, tensor->shape.rank + axis, &mask->shape, &all) || !marks_any(mask)) {
+    qd_mask padding = qd_read_mask(mask);
+    if (!padding.tensor || !find_layout(&tensor->shape, tensor->shape.rank + axis, &mask->shape, &all)) {
         visit(context, tensor->data, qd_tensor_count(tensor));
         return;
     }
@@ -44,7 +48,7 @@ void qd_visit_unpadded(const qd_tensor *tensor, int axis, const qd_tensor *mask,
         const float *values = (const float *)tensor->data + line * all.length * all.width;
         size_t marks = line / all.repeats * all.length;
         for (size_t begin = 0, end = 0; begin < all.length; begin = ++end) {
-            while (end < all.length && qd_tensor_number(mask, marks + end) != 0)
+            while (end < all.length && !qd_is_padding(&padding, marks + end))
                 end++;
             if (end > begin)
                 visit(context, values + begin * all.width, (end - begin) * all.width);

@@ -8,6 +8,20 @@
 /* The mask among the inputs of a model's main graph; NULL if it has none, and for a body. */
 qd_value *qd_padding_mask(const qd_graph *graph);
 
+/* Most masks are 1 at tokens and 0 at padding. One that is added to scores is 0 at tokens, and negative at padding. */
+typedef struct qd_mask {
+    const qd_tensor *tensor; /* NULL if no position is to be passed over. */
+    bool is_additive;
+} qd_mask;
+
+/* Accepts NULL. A mask that is 0 throughout is an additive one with no padding, or else says nothing. */
+qd_mask qd_read_mask(const qd_tensor *tensor);
+
+static inline bool qd_is_padding(const qd_mask *mask, size_t position)
+{
+    return mask->tensor && (qd_tensor_number(mask->tensor, position) == 0) != mask->is_additive;
+}
+
 typedef void qd_run_visitor(void *context, const float *values, size_t count);
 
 /* Visits the elements of a float32 tensor that are not padding, in runs. Its positions lie along `axis`, which counts

@@ -149,6 +149,21 @@ def test_padding_sets_no_range(tmp_path):
     assert sqnr_db(run_ort(model, data)[0][real], run_ort(result.model, data)[0][real]) > 30
 
 
+def test_an_additive_mask_marks_padding_by_negative_numbers(tmp_path):
+    net = Net()
+    real = np.arange(12) < net.random.integers(3, 13, (48, 1))
+    data = {
+        "x": net.normal(48, 12, 32) * np.where(real, 1, 0.01).astype(np.float32)[..., None],
+        "attention_mask": np.where(real, 0, -1e4).astype(np.float32),
+    }
+    shares = net.op("Unsqueeze", net.op("Softmax", "attention_mask"), np.array([2]))
+    model = net.model(data, net.op("Mul", net.dense("x", 32, 32), shares))
+    result = int8(tmp_path, model, data)
+    (figures,) = result.report["fidelity"]["outputs"].values()
+    assert 30 < figures["sqnr_db"] < 50
+    assert result.sqnr_db(data) > 30
+
+
 def test_attention_over_many_positions_stays_float_unless_a_rule_says_otherwise(tmp_path):
     net = Net()
     data = {"x": net.normal(16, 400, 16)}

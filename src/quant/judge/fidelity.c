@@ -111,7 +111,7 @@ static double divergence(const distribution *want, const distribution *got, size
 
 static bool is_padding(const rows *all, size_t row)
 {
-    return all->facts.mask && qd_tensor_number(all->facts.mask, row / all->per_position) == 0;
+    return qd_is_padding(&all->facts.mask, row / all->per_position);
 }
 
 /* The class that the row should pick by that tensor; -1 if it names none. */
@@ -192,8 +192,8 @@ static rows cut_into_rows(const qd_shape *shape, const qd_feed_facts *facts)
     all.count = qd_shape_count(shape) / all.width;
     all.per_sample = is_batched ? all.count / facts->samples : all.count;
     all.per_position = qd_shape_product(shape, 2, shape->rank - 1);
-    if (!covers_positions(facts->mask, shape))
-        all.facts.mask = NULL;
+    if (!covers_positions(facts->mask.tensor, shape))
+        all.facts.mask.tensor = NULL;
     if (!covers_positions(facts->tokens, shape) || shape->rank != 3)
         all.facts.tokens = NULL;
     if (facts->labels && (qd_tensor_count(facts->labels) != all.count || qd_dtype_is_float(facts->labels->dtype)))

@@ -5,6 +5,7 @@
 
 #include "graph/graph.h"
 #include "quant/judge/metrics.h"
+#include "quant/padding.h"
 
 typedef struct qd_energies {
     double signal;
@@ -37,7 +38,7 @@ bool qd_comes_from_product(const qd_value *output);
 /* What is known of a feed besides its outputs. Each tensor may be NULL, and is used only if its shape fits. */
 typedef struct qd_feed_facts {
     size_t samples;
-    const qd_tensor *mask;   /* 0 at padding. */
+    qd_mask mask;
     const qd_tensor *tokens; /* Of a language model: each position predicts the next. */
     const qd_tensor *labels; /* A class for each row of scores. */
     float temperature;       /* Divides logits; 1 but for the search's own use. */

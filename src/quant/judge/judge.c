@@ -44,7 +44,7 @@ qd_status qd_judge_add(qd_judge *judge, const qd_feed *feed, const qd_tensor *wa
 {
     qd_feed_facts facts = {
         .samples = feed->samples,
-        .mask = judge->mask_input == SIZE_MAX ? NULL : &feed->inputs[judge->mask_input],
+        .mask = qd_read_mask(judge->mask_input == SIZE_MAX ? NULL : &feed->inputs[judge->mask_input]),
         .tokens = judge->token_input == SIZE_MAX ? NULL : &feed->inputs[judge->token_input],
         .labels = feed->labels,
         .temperature = judge->temperature,
