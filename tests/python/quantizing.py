@@ -116,6 +116,11 @@ class Result:
     def ratio(self):
         return self.report["size"]["result_bytes"] / self.report["size"]["source_bytes"]
 
+    @property
+    def steady_warnings(self):
+        """Those that do not depend on the clock."""
+        return [warning for warning in self.report["warnings"] if "slower than its source" not in warning]
+
     def warns(self, text):
         return any(text in warning for warning in self.report["warnings"])
 

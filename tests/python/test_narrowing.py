@@ -150,7 +150,7 @@ def test_rules_narrow_and_hold_any_node(tmp_path):
     rules = [{"match": "residual", "precision": "fp16"}, {"match": "last", "precision": "fp16"}]
     result = quantize(tmp_path, model, data, precision="keep", layers=rules)
     assert [types_of(result)[name] for name in ("narrow", "residual", "last", "head")] == [F32, F16, F16, F32]
-    assert result.report["warnings"] == []
+    assert result.steady_warnings == []
 
 
 def test_bodies_are_narrowed_and_share_their_weights(tmp_path):
