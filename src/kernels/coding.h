@@ -69,4 +69,12 @@ typedef struct qd_coded_sum {
     qd_coding sum;
 } qd_coded_sum;
 
+/* The uint8 coding that DynamicQuantizeLinear gives a range, which holds 0. */
+static inline qd_coding qd_dynamic_coding(float low, float high)
+{
+    qd_coding coding = qd_coding_of(low == high ? 1 : (high - low) / UINT8_MAX, 0, false);
+    coding.zero_point = qd_encode(&coding, -low);
+    return coding;
+}
+
 #endif

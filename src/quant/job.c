@@ -8,7 +8,6 @@
 #include "engine/ahead_of_time.h"
 #include "engine/engine.h"
 #include "onnx/onnx.h"
-#include "onnx/upgrade.h"
 #include "quant/analysis.h"
 #include "quant/config/rules.h"
 #include "quant/emit/emit.h"
@@ -142,11 +141,6 @@ static void divide_samples(job *self)
                 calibration.count);
 }
 
-static qd_status raise_opset(qd_graph *graph, void *opset, qd_error *err)
-{
-    return qd_onnx_upgrade(graph, *(const int64_t *)opset, err);
-}
-
 /* The opset is raised no further than the result's types need. */
 static qd_status prepare(job *self, qd_error *err)
 {
@@ -157,7 +151,7 @@ static qd_status prepare(job *self, qd_error *err)
         opset = INT16_OPSET;
     if (opset <= self->graph->opset)
         return QD_OK;
-    QD_TRY(qd_graph_walk(self->graph, raise_opset, &opset, err));
+    QD_TRY(qd_raise_opset(self->graph, opset, err));
     return qd_annotate(self->graph, err);
 }
 

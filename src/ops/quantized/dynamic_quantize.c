@@ -42,9 +42,7 @@ static qd_coding coding_for(const qd_range *ranges, size_t count)
     qd_range all = {0, 0};
     for (size_t i = 0; i < count; i++)
         all = (qd_range){fminf(all.low, ranges[i].low), fmaxf(all.high, ranges[i].high)};
-    qd_coding coding = qd_coding_of(all.low == all.high ? 1 : (all.high - all.low) / UINT8_MAX, 0, false);
-    coding.zero_point = qd_encode(&coding, -all.low);
-    return coding;
+    return qd_dynamic_coding(all.low, all.high);
 }
 
 static qd_status run(const qd_call *call, qd_error *err)

@@ -75,8 +75,7 @@ static qd_coding quantize_over_own_range(const float *values, size_t count, uint
 {
     const qd_kernels *kernels = qd_active_kernels();
     qd_range range = kernels->find_range(values, count);
-    qd_coding coding = qd_coding_of(range.low == range.high ? 1 : (range.high - range.low) / UINT8_MAX, 0, false);
-    coding.zero_point = qd_encode(&coding, -range.low);
+    qd_coding coding = qd_dynamic_coding(range.low, range.high);
     kernels->quantize(values, NULL, count, &coding, codes);
     return coding;
 }

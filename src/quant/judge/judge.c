@@ -1,7 +1,6 @@
 #include "quant/judge/judge.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "base/json.h"
 
@@ -19,7 +18,7 @@ qd_status qd_judge_init(qd_judge *judge, const qd_graph *source, const qd_budget
             qd_comes_from_product(source->outputs.items[i].value) || qd_budget_wants_scores(budget, source, i);
     }
     for (size_t i = 0; i < source->inputs.count; i++)
-        if (strcmp(source->inputs.items[i].value->name, "attention_mask") == 0)
+        if (source->inputs.items[i].value == qd_padding_mask(source))
             judge->mask_input = i;
     return QD_OK;
 }

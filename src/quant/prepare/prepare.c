@@ -10,12 +10,6 @@ enum {
     PER_CHANNEL_OPSET = 13
 };
 
-static qd_status raise_opset(qd_graph *graph, void *context, qd_error *err)
-{
-    (void)context;
-    return qd_onnx_upgrade(graph, PER_CHANNEL_OPSET, err);
-}
-
 /* ONNX Runtime moves the layout changes of integer convolutions through a Pad as if it listed every axis. So each one
  * is made to: its amounts are gathered from the given ones, followed by a 0. */
 static void spell_out_axes(qd_node *pad)
@@ -44,6 +38,16 @@ static void spell_out_axes(qd_node *pad)
     pad->input_count = pad->inputs[2] ? 3 : 2;
 }
 
+static qd_status upgrade(qd_graph *graph, void *opset, qd_error *err)
+{
+    return qd_onnx_upgrade(graph, *(const int64_t *)opset, err);
+}
+
+qd_status qd_raise_opset(qd_graph *model, int64_t opset, qd_error *err)
+{
+    return qd_graph_walk(model, upgrade, &opset, err);
+}
+
 static qd_status fold(qd_graph *graph, void *context, qd_error *err)
 {
     (void)context;
@@ -63,7 +67,7 @@ qd_status qd_prepare(qd_graph *graph, qd_error *err)
 {
     /* Known ranks let an old Softmax keep its plain form. */
     QD_TRY(qd_annotate(graph, err));
-    QD_TRY(qd_graph_walk(graph, raise_opset, NULL, err));
+    QD_TRY(qd_raise_opset(graph, PER_CHANNEL_OPSET, err));
     QD_TRY(qd_graph_walk(graph, fold, NULL, err));
     QD_TRY(qd_share_equal_weights(graph, err));
     qd_graph_number_scopes(graph);

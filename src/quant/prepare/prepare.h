@@ -12,6 +12,9 @@ qd_status qd_name_nodes(qd_graph *graph, qd_error *err);
  * and numbers the scopes. */
 qd_status qd_prepare(qd_graph *graph, qd_error *err);
 
+/* qd_onnx_upgrade, for a model and its bodies. */
+qd_status qd_raise_opset(qd_graph *model, int64_t opset, qd_error *err);
+
 /* Makes large constants that are equal share their elements, and so be stored once. Folding makes such copies where
  * two branches cut up one tensor in the same way. */
 qd_status qd_share_equal_weights(qd_graph *graph, qd_error *err);
