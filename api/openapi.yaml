@@ -567,7 +567,7 @@ components:
         [invalid_request, invalid_config, invalid_model, invalid_data, unsupported, data_required, unauthorized,
          idempotency_key_reused, budget_not_met,
          not_found, method_not_allowed, conflict, too_large, unavailable, out_of_memory, disk_full, io_error,
-         worker_crashed, internal]
+         forbidden, time_limit, queue_full, damaged, uri_failed, worker_crashed, internal]
     Problem:
       type: object
       required: [type, title, status, code, detail]

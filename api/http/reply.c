@@ -98,6 +98,8 @@ static unsigned http_status_of(qd_status status)
         return MHD_HTTP_BAD_REQUEST;
     case QD_UNAUTHORIZED:
         return MHD_HTTP_UNAUTHORIZED;
+    case QD_FORBIDDEN:
+        return MHD_HTTP_FORBIDDEN;
     case QD_NOT_FOUND:
         return MHD_HTTP_NOT_FOUND;
     case QD_METHOD_NOT_ALLOWED:
@@ -113,7 +115,11 @@ static unsigned http_status_of(qd_status status)
     case QD_UNSUPPORTED:
     case QD_DATA_REQUIRED:
     case QD_BUDGET_NOT_MET:
+    case QD_TIME_LIMIT:
+    case QD_URI_FAILED:
         return MHD_HTTP_UNPROCESSABLE_CONTENT;
+    case QD_QUEUE_FULL:
+        return MHD_HTTP_TOO_MANY_REQUESTS;
     case QD_UNAVAILABLE:
     case QD_OUT_OF_MEMORY:
         return MHD_HTTP_SERVICE_UNAVAILABLE;
@@ -121,6 +127,7 @@ static unsigned http_status_of(qd_status status)
         return MHD_HTTP_INSUFFICIENT_STORAGE;
     case QD_OK:
     case QD_IO_ERROR:
+    case QD_DAMAGED:
     case QD_WORKER_CRASHED:
     case QD_INTERNAL:
         break;

@@ -42,6 +42,16 @@ size_t qd_cpu_count(void)
     return QD_MIN(visible, quota);
 }
 
+/* libuv 1.44 knows only cgroup v1, where no limit reads as a huge one. */
+size_t qd_memory_capacity(void)
+{
+    long limit = read_number("/sys/fs/cgroup/memory.max", 0);
+    if (limit <= 0)
+        limit = read_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", 0);
+    size_t installed = uv_get_total_memory();
+    return limit > 0 ? QD_MIN(installed, (size_t)limit) : installed;
+}
+
 void qd_cpu_name(char *name, size_t capacity)
 {
     uv_cpu_info_t *cpus = NULL;

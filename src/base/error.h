@@ -15,15 +15,20 @@
     X(QD_DATA_REQUIRED, "data_required")           \
     X(QD_BUDGET_NOT_MET, "budget_not_met")         \
     X(QD_UNAUTHORIZED, "unauthorized")             \
+    X(QD_FORBIDDEN, "forbidden")                   \
     X(QD_NOT_FOUND, "not_found")                   \
     X(QD_METHOD_NOT_ALLOWED, "method_not_allowed") \
     X(QD_CONFLICT, "conflict")                     \
     X(QD_KEY_REUSED, "idempotency_key_reused")     \
     X(QD_TOO_LARGE, "too_large")                   \
+    X(QD_TIME_LIMIT, "time_limit")                 \
+    X(QD_QUEUE_FULL, "queue_full")                 \
     X(QD_UNAVAILABLE, "unavailable")               \
     X(QD_OUT_OF_MEMORY, "out_of_memory")           \
     X(QD_DISK_FULL, "disk_full")                   \
     X(QD_IO_ERROR, "io_error")                     \
+    X(QD_DAMAGED, "damaged")                       \
+    X(QD_URI_FAILED, "uri_failed")                 \
     X(QD_WORKER_CRASHED, "worker_crashed")         \
     X(QD_INTERNAL, "internal")
 

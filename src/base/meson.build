@@ -15,4 +15,5 @@ core_sources += files(
   'spelling.c',
   'stash.c',
   'threads.c',
+  'units.c',
 )

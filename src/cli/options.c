@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/units.h"
 #include "cli/commands.h"
 
 enum {
@@ -31,7 +32,8 @@ static bool is_positional(const qd_option *option)
 
 static bool is_built(const qd_option *option)
 {
-    return option->flag || option->text || option->count || option->number || option->parse;
+    return option->flag || option->text || option->count || option->number || option->bytes || option->seconds ||
+           option->parse;
 }
 
 /* Values */
@@ -84,6 +86,10 @@ static qd_status store(const qd_option *option, const char *text, qd_error *err)
         return parse_count(text, option->most ? option->most : SIZE_MAX, option->count, err);
     if (option->number)
         return parse_number(text, option->number, err);
+    if (option->bytes)
+        return qd_parse_bytes(text, option->bytes, err);
+    if (option->seconds)
+        return qd_parse_duration(text, option->seconds, err);
     if (option->parse)
         return option->parse(text, option->target, err);
     if (!text[0])

@@ -32,6 +32,8 @@ typedef struct qd_option {
     const char **text;
     size_t *count;                                                     /* A whole number from 0 to `most`. */
     double *number;                                                    /* Finite, and not negative. */
+    size_t *bytes;                                                     /* With a unit, as in 8GiB. */
+    double *seconds;                                                   /* With a unit, as in 30d. */
     qd_status (*parse)(const char *text, void *target, qd_error *err); /* Called once for each occurrence. */
 
     size_t most;  /* 0 for no limit. */

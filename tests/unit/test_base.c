@@ -10,8 +10,10 @@
 #include "base/json.h"
 #include "base/map.h"
 #include "base/memory.h"
+#include "base/numbers.h"
 #include "base/spelling.h"
 #include "base/threads.h"
+#include "base/units.h"
 #include "testing.h"
 
 enum {
@@ -402,6 +404,40 @@ static void suggestions_are_the_nearest_distinct_words(void **state)
     assert_null(suggestions.nearest[1]);
 }
 
+/* Units */
+
+static void sizes_are_read_with_their_units(void **state)
+{
+    (void)state;
+    const struct {
+        const char *text;
+        size_t bytes;
+    } good[] = {{"0", 0},      {"1000", 1000}, {"8GiB", 8ULL << 30}, {"8Gi", 8ULL << 30}, {"1.5 MB", 1500000},
+                {"2kib", 2048}};
+    size_t bytes;
+    for (size_t i = 0; i < QD_COUNT(good); i++) {
+        assert_int_equal(qd_parse_bytes(good[i].text, &bytes, &err), QD_OK);
+        assert_int_equal(bytes, good[i].bytes);
+    }
+    const char *bad[] = {"", "GiB", "-1", "1e3", "0x10", "8 ", "8GiBs", "1.2.3", "9999999TiB"};
+    for (size_t i = 0; i < QD_COUNT(bad); i++)
+        assert_int_equal(qd_parse_bytes(bad[i], &bytes, &err), QD_INVALID_REQUEST);
+    assert_string_equal(qd_format_bytes(3 << 19).text, "1.5MiB");
+    assert_string_equal(qd_format_bytes(0).text, "0B");
+}
+
+static void durations_are_read_with_their_units(void **state)
+{
+    (void)state;
+    double seconds;
+    assert_int_equal(qd_parse_duration("30d", &seconds, &err), QD_OK);
+    assert_true(seconds == 30 * 86400);
+    assert_int_equal(qd_parse_duration("250ms", &seconds, &err), QD_OK);
+    assert_true(seconds == 0.25);
+    assert_int_equal(qd_parse_duration("1w", &seconds, &err), QD_INVALID_REQUEST);
+    assert_string_equal(qd_format_duration(5400).text, "1.5h");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -421,6 +457,8 @@ int main(void)
         cmocka_unit_test(bytes_that_are_not_utf8_are_spelled_out),
         cmocka_unit_test(only_a_sound_object_is_parsed),
         cmocka_unit_test(suggestions_are_the_nearest_distinct_words),
+        cmocka_unit_test(sizes_are_read_with_their_units),
+        cmocka_unit_test(durations_are_read_with_their_units),
     };
     seed_random();
     return cmocka_run_group_tests(tests, NULL, NULL);
