@@ -67,8 +67,16 @@ typedef struct qd_job_records {
 
     /* Gives the job once it has ended, or as it is when the time is up. */
     qd_status (*await)(qd_records *records, const char *id, int timeout_ms, qd_job_record *job, qd_error *err);
+
+    /* Likewise, but gives it as soon as it has moved on from `seen` (qd_job_has_moved), which may have been deinited.
+     * Changes that follow each other closely may be seen as one. */
+    qd_status (*await_change)(qd_records *records, const qd_job_record *seen, int timeout_ms, qd_job_record *job,
+                              qd_error *err);
     qd_status (*list)(qd_records *records, qd_job_filter filter, qd_page page, qd_job_visitor *visit, void *context,
                       qd_error *err);
+
+    /* How many jobs are in each state. */
+    qd_status (*count)(qd_records *records, int64_t counts[QD_JOB_STATE_COUNT], qd_error *err);
 
     /* The report as JSON text, which the caller frees with qd_free. */
     qd_status (*report)(qd_records *records, const char *id, char **report, qd_error *err);

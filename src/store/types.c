@@ -49,3 +49,9 @@ void qd_job_record_deinit(qd_job_record *job)
     json_decref(job->config);
     job->config = NULL;
 }
+
+bool qd_job_has_moved(const qd_job_record *before, const qd_job_record *after)
+{
+    return before->state != after->state || strcmp(before->stage, after->stage) != 0 ||
+           before->progress != after->progress || before->claims != after->claims;
+}

@@ -55,6 +55,10 @@ typedef enum qd_job_state {
     QD_JOB_CANCELLED,
 } qd_job_state;
 
+enum {
+    QD_JOB_STATE_COUNT = QD_JOB_CANCELLED + 1
+};
+
 const char *qd_job_state_name(qd_job_state state);
 
 /* False if no state has that name. */
@@ -120,5 +124,8 @@ typedef struct qd_job_record {
 } qd_job_record;
 
 void qd_job_record_deinit(qd_job_record *job);
+
+/* Whether two readings of a job differ in state, stage, progress or claims. It reads neither config. */
+bool qd_job_has_moved(const qd_job_record *before, const qd_job_record *after);
 
 #endif

@@ -332,6 +332,53 @@ static void a_waiter_hears_of_the_end_at_once(void **state)
     qd_job_record_deinit(&job);
 }
 
+static void *advance_soon(void *claim)
+{
+    qd_error why;
+    usleep(20000);
+    records->queue->advance(records, claim, "emit", 0.5, &why);
+    return NULL;
+}
+
+static void a_watcher_hears_of_each_change(void **state)
+{
+    (void)state;
+    const int for_ever_ms = 600000;
+    qd_job_record job = get_job(add_job("{}"));
+    OK(records->jobs->await_change(records, &job, 5, &job, &err));
+    qd_job_record_deinit(&job);
+    assert_int_equal(job.state, QD_JOB_QUEUED);
+
+    qd_claim claim = claim_next();
+    OK(records->jobs->await_change(records, &job, for_ever_ms, &job, &err));
+    qd_job_record_deinit(&job);
+    assert_int_equal(job.state, QD_JOB_RUNNING);
+
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, advance_soon, &claim), 0);
+    OK(records->jobs->await_change(records, &job, for_ever_ms, &job, &err));
+    pthread_join(thread, NULL);
+    qd_job_record_deinit(&job);
+    assert_string_equal(job.stage, "emit");
+}
+
+static void jobs_are_counted_by_state(void **state)
+{
+    (void)state;
+    qd_id ids[6];
+    for (size_t i = 0; i < QD_COUNT(ids); i++)
+        ids[i] = add_job("{}");
+    claim_next();
+    for (size_t i = 3; i < QD_COUNT(ids); i++)
+        OK(cancel(ids[i], &err));
+    OK(records->jobs->remove(records, ids[3].text, &err));
+
+    const int64_t expected[QD_JOB_STATE_COUNT] = {[QD_JOB_QUEUED] = 2, [QD_JOB_RUNNING] = 1, [QD_JOB_CANCELLED] = 2};
+    int64_t counts[QD_JOB_STATE_COUNT];
+    OK(records->jobs->count(records, counts, &err));
+    assert_memory_equal(counts, expected, sizeof expected);
+}
+
 static void *claim_all(void *count)
 {
     qd_claim claim;
@@ -423,6 +470,8 @@ int main(void)
         TEST(a_lost_job_is_tried_three_times),
         TEST(jobs_are_listed_by_state_tag_and_page),
         TEST(a_waiter_hears_of_the_end_at_once),
+        TEST(a_watcher_hears_of_each_change),
+        TEST(jobs_are_counted_by_state),
         TEST(rival_workers_claim_each_job_once),
         TEST(a_start_clears_only_its_own_scratch_files),
         TEST(a_folder_has_one_user),

@@ -1,4 +1,4 @@
-/* The database as a whole: its schema, its connections, and word of jobs that end. */
+/* The database as a whole: its schema, its connections, and word of jobs that change. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -87,14 +87,19 @@ qd_transaction qd_sqlite_write(qd_records *records, qd_error *err)
     return qd_sql_begin(&database_of(records)->writer, err);
 }
 
-qd_status qd_sqlite_end_and_announce(qd_records *records, qd_transaction *sql)
+void qd_sqlite_announce(qd_records *records)
 {
-    QD_TRY(qd_sql_end(sql));
     database *self = database_of(records);
     pthread_mutex_lock(&self->lock);
     self->announcements++;
     pthread_cond_broadcast(&self->announced);
     pthread_mutex_unlock(&self->lock);
+}
+
+qd_status qd_sqlite_end_and_announce(qd_records *records, qd_transaction *sql)
+{
+    QD_TRY(qd_sql_end(sql));
+    qd_sqlite_announce(records);
     return QD_OK;
 }
 

@@ -132,17 +132,32 @@ static qd_status get_job(qd_records *records, const char *id, qd_job_record *job
     return qd_sqlite_end_with_job(&sql, job);
 }
 
-static qd_status await_job(qd_records *records, const char *id, int timeout_ms, qd_job_record *job, qd_error *err)
+/* Waits for the job to end or, unless `before` is NULL, to move. */
+static qd_status watch_job(qd_records *records, const char *id, const qd_job_record *before, int timeout_ms,
+                           qd_job_record *job, qd_error *err)
 {
     double deadline_ms = qd_clock_ms() + timeout_ms;
     for (;;) {
-        /* Counted before the read, so that an end just after it is not slept through. */
+        /* Counted before the read, so that a change just after it is not slept through. */
         uint64_t seen = qd_sqlite_announcements(records);
         QD_TRY(get_job(records, id, job, err));
-        if (qd_job_state_is_final(job->state) || !qd_sqlite_await_announcement(records, seen, deadline_ms))
+        bool is_news = qd_job_state_is_final(job->state) || (before && qd_job_has_moved(before, job));
+        if (is_news || !qd_sqlite_await_announcement(records, seen, deadline_ms))
             return QD_OK;
         qd_job_record_deinit(job);
     }
+}
+
+static qd_status await_job(qd_records *records, const char *id, int timeout_ms, qd_job_record *job, qd_error *err)
+{
+    return watch_job(records, id, NULL, timeout_ms, job, err);
+}
+
+static qd_status await_change(qd_records *records, const qd_job_record *seen, int timeout_ms, qd_job_record *job,
+                              qd_error *err)
+{
+    const qd_job_record before = *seen; /* `job` may be the same record. */
+    return watch_job(records, before.id.text, &before, timeout_ms, job, err);
 }
 
 /* A statement for each kind of filter, so that each walks one index and stops at the limit. */
@@ -169,6 +184,15 @@ static qd_status list_jobs(qd_records *records, qd_job_filter filter, qd_page pa
             visit(context, &job);
         qd_job_record_deinit(&job);
     }
+    return qd_sql_end(&sql);
+}
+
+static qd_status count_jobs(qd_records *records, int64_t counts[QD_JOB_STATE_COUNT], qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    for (int state = 0; state < QD_JOB_STATE_COUNT; state++)
+        if (qd_sql(&sql, "SELECT count(*) FROM jobs WHERE state = ?1", QD_TEXT(qd_job_state_name(state))))
+            counts[state] = qd_sql_integer(&sql, 0);
     return qd_sql_end(&sql);
 }
 
@@ -201,10 +225,9 @@ static qd_status cancel_job(qd_records *records, const char *id, qd_job_record *
     if (job->state != QD_JOB_CANCELLED)
         qd_sql_fail(&sql, QD_CONFLICT, "job %s has already %s", id, qd_job_state_name(job->state));
 
-    qd_status status = qd_sqlite_end_and_announce(records, &sql);
-    if (status != QD_OK)
-        qd_job_record_deinit(job);
-    return status;
+    QD_TRY(qd_sqlite_end_with_job(&sql, job));
+    qd_sqlite_announce(records);
+    return QD_OK;
 }
 
 static qd_status remove_job(qd_records *records, const char *id, qd_error *err)
@@ -224,7 +247,9 @@ const qd_job_records qd_sqlite_jobs = {
     .find = find_job,
     .get = get_job,
     .await = await_job,
+    .await_change = await_change,
     .list = list_jobs,
+    .count = count_jobs,
     .report = get_report,
     .cancel = cancel_job,
     .remove = remove_job,

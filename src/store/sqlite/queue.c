@@ -37,7 +37,9 @@ static qd_status claim_job(qd_records *records, qd_claim *claim, qd_job_record *
         qd_sql_fail(&sql, QD_NOT_FOUND, "no job is queued");
     qd_sqlite_get_job(&sql, id.text, job);
     *claim = (qd_claim){.job = id, .number = job->claims};
-    return qd_sqlite_end_with_job(&sql, job);
+    QD_TRY(qd_sqlite_end_with_job(&sql, job));
+    qd_sqlite_announce(records);
+    return QD_OK;
 }
 
 static qd_status check_claim(qd_records *records, const qd_claim *claim, qd_error *err)
@@ -53,7 +55,7 @@ static qd_status advance(qd_records *records, const qd_claim *claim, const char 
     held_job job = hold(&sql, claim);
     qd_sql(&sql, "UPDATE jobs SET stage = ?2, progress = ?3 WHERE sequence = ?1", QD_INTEGER(job.sequence),
            QD_TEXT(stage), QD_REAL(progress));
-    return qd_sql_end(&sql);
+    return qd_sqlite_end_and_announce(records, &sql);
 }
 
 static void mark_failed(qd_transaction *sql, const held_job *job, const qd_error *cause)
@@ -121,7 +123,7 @@ static qd_status release(qd_records *records, const qd_claim *claim, qd_error *e
     qd_transaction sql = qd_sqlite_write(records, err);
     held_job job = hold(&sql, claim);
     qd_sql(&sql, REQUEUE ", attempts = attempts - 1 WHERE sequence = ?1", QD_INTEGER(job.sequence));
-    return qd_sql_end(&sql);
+    return qd_sqlite_end_and_announce(records, &sql);
 }
 
 static qd_status recover(qd_records *records, qd_error *err)

@@ -14,7 +14,8 @@ extern const qd_job_queue qd_sqlite_queue;
 qd_transaction qd_sqlite_read(qd_records *records, qd_error *err);
 qd_transaction qd_sqlite_write(qd_records *records, qd_error *err);
 
-/* Ends a transaction that may have ended jobs, and wakes those who wait for one. */
+/* Wakes those who wait for a job to change; the second does so once it has committed the change. */
+void qd_sqlite_announce(qd_records *records);
 qd_status qd_sqlite_end_and_announce(qd_records *records, qd_transaction *sql);
 
 /* The number of announcements so far, and a wait for it to pass `seen`, which is false once the deadline (on the scale
