@@ -2,6 +2,7 @@ cli_sources = files(
   'bench.c',
   'blas.c',
   'health.c',
+  'host.c',
   'inference.c',
   'inspect.c',
   'job.c',
@@ -13,6 +14,7 @@ cli_sources = files(
   'quantize.c',
   'run.c',
   'serve.c',
+  'service.c',
   'summary.c',
   'survey.c',
 )

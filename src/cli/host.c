@@ -1,0 +1,100 @@
+#include "cli/host.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "base/cpu.h"
+#include "base/log.h"
+#include "base/numbers.h"
+
+enum {
+    CORES_PER_WORKER = 4
+};
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+typedef struct host {
+    qd_host_parts parts;
+    const qd_guest *guest;
+    uv_signal_t watchers[QD_COUNT(stop_signals)];
+    size_t watcher_count;
+} host;
+
+qd_host_settings qd_host_defaults(void)
+{
+    return (qd_host_settings){
+        .data = "./quantd-data",
+        .pool.workers = QD_MAX(qd_cpu_count() / CORES_PER_WORKER, 1),
+    };
+}
+
+/* Closes every handle on the loop, so that it returns once the job processes are gone. With the watchers closed, a
+ * second signal ends the process at once. */
+static void begin_stop(host *self)
+{
+    self->guest->begin_stop(self->guest->context);
+    if (self->parts.pool)
+        qd_pool_stop(self->parts.pool);
+    for (size_t i = 0; i < self->watcher_count; i++)
+        uv_close((uv_handle_t *)&self->watchers[i], NULL);
+}
+
+static void on_stop_signal(uv_signal_t *watcher, int number)
+{
+    qd_log(QD_LOG_INFO, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+    begin_stop(watcher->data);
+}
+
+static qd_status watch_signals(host *self, qd_error *err)
+{
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* A write past `ulimit -f` then fails, instead of ending the service. */
+    for (size_t i = 0; i < QD_COUNT(stop_signals); i++) {
+        uv_signal_t *watcher = &self->watchers[i];
+        int code = uv_signal_init(self->parts.loop, watcher);
+        if (code != 0)
+            return qd_fail(err, QD_IO_ERROR, "cannot watch for signals: %s", uv_strerror(code));
+        self->watcher_count++;
+        watcher->data = self;
+        uv_signal_start(watcher, on_stop_signal, stop_signals[i]);
+    }
+    return QD_OK;
+}
+
+static qd_pool_options pool_options(const qd_host_settings *settings)
+{
+    qd_pool_options options = settings->pool;
+    size_t share = QD_CLAMP(qd_cpu_count() / QD_MAX(options.workers, 1), 1, QD_MAX_THREADS);
+    options.job_threads = settings->compute.threads ? settings->compute.threads : share;
+    options.device = settings->compute.device;
+    return options;
+}
+
+static qd_status start(host *self, const qd_host_settings *settings, qd_error *err)
+{
+    qd_host_parts *parts = &self->parts;
+    QD_TRY(watch_signals(self, err));
+    QD_TRY(qd_store_open(settings->data, &parts->store, err));
+    /* Archives are unpacked there. In a container, /tmp is often small, and in memory. */
+    if (setenv("TMPDIR", parts->store->scratch.text, false) != 0)
+        return qd_fail_memory(err);
+    QD_TRY(qd_pool_create(parts->loop, parts->store, pool_options(settings), &parts->pool, err));
+    return self->guest->start(self->guest->context, parts, err);
+}
+
+qd_status qd_host_run(const qd_host_settings *settings, const qd_guest *guest, qd_error *err)
+{
+    host self = {.parts.loop = uv_default_loop(), .guest = guest};
+    if (!self.parts.loop)
+        return qd_fail(err, QD_IO_ERROR, "cannot start the event loop");
+    qd_status status = start(&self, settings, err);
+    if (status != QD_OK)
+        begin_stop(&self);
+    uv_run(self.parts.loop, UV_RUN_DEFAULT);
+
+    guest->finish(guest->context);
+    qd_pool_destroy(self.parts.pool);
+    qd_store_close(self.parts.store);
+    uv_loop_close(self.parts.loop);
+    return status;
+}

@@ -1,0 +1,47 @@
+/* What every long-running command has: the store, the pool that runs its jobs, their flags, and the signals.
+ * A command adds its own part, such as the HTTP front end, as a guest. */
+#ifndef QD_CLI_HOST_H
+#define QD_CLI_HOST_H
+
+#include "cli/options.h"
+#include "worker/pool.h"
+
+enum {
+    QD_MAX_WORKERS = 256
+};
+
+typedef struct qd_host_settings {
+    const char *data;
+    qd_compute_options compute;
+    qd_pool_options pool; /* Its threads and its device are taken from `compute`. */
+} qd_host_settings;
+
+qd_host_settings qd_host_defaults(void);
+
+/* clang-format off */
+#define QD_HOST_OPTIONS(settings)                                                                                      \
+    {"--data", "DIR", "where to keep models, datasets and jobs (default: ./quantd-data)", .text = &(settings)->data},  \
+    {"--workers", "N", "jobs at a time (default: one for every four cores)",                                           \
+     .count = &(settings)->pool.workers, .most = QD_MAX_WORKERS},                                                      \
+    QD_COMPUTE_OPTIONS(&(settings)->compute)
+/* clang-format on */
+
+/* The host owns these, and they last until the guest has finished. */
+typedef struct qd_host_parts {
+    uv_loop_t *loop;
+    qd_store *store;
+    qd_pool *pool;
+} qd_host_parts;
+
+/* All are called on the main thread. The last two are called once each, also after a failed start. */
+typedef struct qd_guest {
+    void *context;
+    qd_status (*start)(void *context, const qd_host_parts *parts, qd_error *err);
+    void (*begin_stop)(void *context); /* Closes what it has on the loop. Must not block. */
+    void (*finish)(void *context);     /* The job processes are gone. May block. */
+} qd_guest;
+
+/* Runs until SIGTERM or SIGINT. Call it on the main thread. */
+qd_status qd_host_run(const qd_host_settings *settings, const qd_guest *guest, qd_error *err);
+
+#endif
