@@ -12,6 +12,7 @@ unit_tests = [
   'groups',
   'halves',
   'head_kernels',
+  'http',
   'kernels',
   'norm_kernels',
   'onnx',
