@@ -7,6 +7,9 @@ info:
 
     Objects in responses may gain members, so ignore those that you do not know. A query key, form part or JSON key that
     a route does not take is refused. Tokens are needed only if the service was started with `--token-file`.
+
+    Every answer has the header `X-Request-Id`, by which the log knows the request. It repeats the request's own if that
+    is 1 to 128 letters, digits and `-_.:/+=`.
 security:
   - {}
   - token: []
@@ -386,10 +389,22 @@ paths:
     get:
       tags: [service]
       operationId: getReadiness
-      summary: 200 if the store answers and the service is not stopping; else 503
+      summary: 200 if the store answers and can be written, and the service is not stopping; else 503
+      description: A full disk leaves the service ready.
       security: []
       responses:
         '200': {$ref: '#/components/responses/Health'}
+        default: {$ref: '#/components/responses/Problem'}
+  /metrics:
+    get:
+      tags: [service]
+      operationId: getMetrics
+      summary: Metrics for Prometheus
+      responses:
+        '200':
+          description: The metrics, which docs/monitoring.md lists.
+          content:
+            text/plain; version=0.0.4; charset=utf-8: {}
         default: {$ref: '#/components/responses/Problem'}
   /openapi.yaml:
     get:

@@ -37,15 +37,23 @@ static const qd_route routes[] = {
     {"GET", "/v2/health/ready", .handle = qd_probes_ready, .is_probe = true},
     {"GET", "/v2/models/{model}", .handle = qd_v2_get_model},
     {"GET", "/v2/models/{model}/ready", .handle = qd_v2_get_ready},
-    {"POST", "/v2/models/{model}/infer", .handle = qd_v2_infer, .body = QD_TENSOR_BODY},
+    {"POST", "/v2/models/{model}/infer", .handle = qd_v2_infer, .body = QD_TENSOR_BODY, .is_frequent = true},
     {"GET", "/v2/models/{model}/versions/{version}", .handle = qd_v2_get_model},
     {"GET", "/v2/models/{model}/versions/{version}/ready", .handle = qd_v2_get_ready},
-    {"POST", "/v2/models/{model}/versions/{version}/infer", .handle = qd_v2_infer, .body = QD_TENSOR_BODY},
+    {"POST", "/v2/models/{model}/versions/{version}/infer", .handle = qd_v2_infer, .body = QD_TENSOR_BODY,
+     .is_frequent = true},
 
     {"GET", "/healthz", .handle = qd_probes_live, .is_probe = true},
     {"GET", "/readyz", .handle = qd_probes_ready, .is_probe = true},
+    {"GET", "/metrics", .handle = qd_metrics_get, .is_frequent = true},
     {"GET", "/openapi.yaml", .handle = qd_openapi_get},
 };
+
+const qd_route *qd_routes(size_t *count)
+{
+    *count = QD_COUNT(routes);
+    return routes;
+}
 
 typedef struct segment {
     const char *start;

@@ -11,7 +11,10 @@ typedef struct qd_route {
     qd_body_kind body;
     const char *query_keys; /* Those that it takes, as qd_words_have reads them; NULL for none. */
     bool is_probe;          /* Needs no token. */
+    bool is_frequent;       /* Its successes are logged only at debug level. */
 } qd_route;
+
+const qd_route *qd_routes(size_t *count);
 
 /* Finds the request's route, and sets its parameters. HEAD counts as GET. */
 qd_status qd_route_find(qd_request *request, const qd_route **route, qd_error *err);

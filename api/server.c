@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "api/http/reply.h"
+#include "api/metrics/trace.h"
+#include "api/metrics/traffic.h"
 #include "api/routes.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -29,6 +31,7 @@ struct qd_server {
 typedef struct exchange {
     qd_request request;
     const qd_route *route;
+    qd_trace trace;
     qd_error failure; /* The first one; the rest of the body is then skipped. */
 } exchange;
 
@@ -109,6 +112,7 @@ static enum MHD_Result answer(exchange *current)
     qd_body_deinit(&request->body);
     if (current->failure.status != QD_OK && reply_failure(current, &err) != QD_OK)
         return MHD_NO;
+    qd_trace_sign(&current->trace, request);
     return MHD_queue_response(request->connection, request->http_status, request->response);
 }
 
@@ -120,6 +124,7 @@ static enum MHD_Result on_headers(qd_server *server, const qd_request *request, 
     current->request = *request;
     *state = current;
     server->exchanges++;
+    qd_trace_begin(&current->trace, request);
 
     qd_error err;
     if (admit(server, current, &err) == QD_OK)
@@ -130,6 +135,7 @@ static enum MHD_Result on_headers(qd_server *server, const qd_request *request, 
 
 static void on_body(exchange *current, const char *data, size_t bytes)
 {
+    current->trace.received_bytes += bytes;
     qd_error err;
     if (current->failure.status != QD_OK || qd_body_feed(&current->request.body, data, bytes, &err) == QD_OK)
         return;
@@ -164,6 +170,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     exchange *current = *state;
     if (!current)
         return;
+    qd_trace_end(&current->trace, &current->request, current->route, current->failure.status);
     if (current->request.response)
         MHD_destroy_response(current->request.response);
     qd_body_deinit(&current->request.body);
@@ -184,6 +191,7 @@ static size_t unescape(void *context, struct MHD_Connection *connection, char *t
 static qd_status start(qd_server *server, qd_scheduler_options inference, qd_error *err)
 {
     QD_TRY(qd_model_cache_create(server->service.store->blobs, inference, &server->service.models, err));
+    QD_TRY(qd_traffic_create(&server->service.traffic, err));
     int listener;
     QD_TRY(qd_address_listen(&server->address, &listener, err));
 
@@ -240,5 +248,6 @@ void qd_server_destroy(qd_server *server)
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     qd_model_cache_destroy(server->service.models);
+    qd_traffic_destroy(server->service.traffic);
     qd_free(server);
 }

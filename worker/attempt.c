@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/json.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "worker/protocol.h"
@@ -64,6 +65,9 @@ static qd_status prepare_folder(qd_attempt *attempt, const qd_job_record *job, q
 
     json_t *order = json_pack("{s:i, s:i, s:s?, s:i, s:O}", "parent", (int)getpid(), "threads", (int)place->job_threads,
                               "device", place->device, "slot", (int)attempt->slot, "config", job->config);
+    qd_log_options log = qd_log_configuration();
+    order = qd_json_with_member(
+        order, "log", json_pack("{s:s, s:i, s:i}", "job", job->id.text, "format", log.format, "level", log.level));
     qd_status status = order ? describe_inputs(place->store->blobs, job, order, err) : qd_fail_memory(err);
     if (status == QD_OK)
         status = save_order(order, attempt->folder.text, err);

@@ -12,9 +12,11 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "quant/job.h"
 #include "quant/judge/verdict.h"
 #include "store/path.h"
+#include "store/types.h"
 #include "worker/protocol.h"
 
 enum {
@@ -69,6 +71,7 @@ static void send_progress(void *context, const char *stage, double fraction)
     if (strcmp(stage, last->stage) == 0 && now_ms - last->sent_ms < PROGRESS_INTERVAL_MS)
         return;
     *last = (last_progress){stage, now_ms};
+    qd_log(QD_LOG_DEBUG, "stage %s, %.0f%% done", stage, 100 * fraction);
     qd_error ignored;
     send_message(json_pack("{s:s, s:f}", "stage", stage, "progress", fraction), &ignored);
 }
@@ -129,8 +132,21 @@ static qd_status run_job(const char *folder, const json_t *order, qd_error *err)
     return status;
 }
 
+static void log_as_ordered(const json_t *log)
+{
+    static qd_id job; /* It outlasts the order, for the process's last words. */
+    const char *id = json_string_value(json_object_get(log, "job"));
+    job = qd_id_from(id ? id : "");
+    qd_log_configure((qd_log_options){
+        .format = (qd_log_format)json_integer_value(json_object_get(log, "format")),
+        .level = (qd_log_level)json_integer_value(json_object_get(log, "level")),
+        .job_id = job.text,
+    });
+}
+
 static qd_status carry_out(const char *folder, const json_t *order, qd_error *err)
 {
+    log_as_ordered(json_object_get(order, "log"));
     QD_TRY(follow_parent(json_integer_value(json_object_get(order, "parent")), err));
     give_way();
     /* Started through /proc/self/exe, the process would be listed as "exe". */

@@ -15,6 +15,7 @@ static qd_status set_response(qd_request *request, unsigned http_status, struct 
         MHD_destroy_response(request->response);
     request->response = response;
     request->http_status = http_status;
+    request->response_bytes = 0;
     return response ? QD_OK : qd_fail_memory(err);
 }
 
@@ -33,8 +34,10 @@ qd_status qd_reply_bytes(qd_request *request, unsigned http_status, const char *
         bytes->failed ? NULL : MHD_create_response_from_buffer_with_free_callback(bytes->count, bytes->items, qd_free);
     if (response)
         bytes->items = NULL;
+    size_t count = bytes->count;
     qd_bytes_deinit(bytes);
     QD_TRY(set_response(request, http_status, response, err));
+    request->response_bytes = count;
     return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, "%s", type);
 }
 
@@ -82,6 +85,7 @@ qd_status qd_reply_file(qd_request *request, const qd_file_record *file, qd_erro
     if (!response)
         close(descriptor);
     QD_TRY(set_response(request, MHD_HTTP_OK, response, err));
+    request->response_bytes = (uint64_t)file->bytes;
     QD_TRY(qd_reply_header(request, MHD_HTTP_HEADER_ETAG, err, "\"%s\"", file->id.text));
     if (file->kind != QD_MODEL_FILE)
         return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, QD_BINARY_TYPE);

@@ -15,6 +15,7 @@ typedef struct qd_service {
     qd_store *store;
     qd_pool *pool;
     qd_model_cache *models;
+    struct qd_traffic *traffic;
     atomic_bool stopping;
 } qd_service;
 
@@ -33,6 +34,7 @@ typedef struct qd_request {
 
     struct MHD_Response *response; /* Set through reply.h. */
     unsigned http_status;
+    uint64_t response_bytes; /* Of its body; 0 for a stream. */
 } qd_request;
 
 /* Sets the reply, or fails, and then the error is the reply. */

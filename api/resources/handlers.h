@@ -18,6 +18,8 @@ qd_handler qd_v2_get_server, qd_v2_get_model, qd_v2_get_ready, qd_v2_infer;
 
 qd_handler qd_probes_live, qd_probes_ready;
 
+qd_handler qd_metrics_get;
+
 qd_handler qd_openapi_get;
 
 #endif

@@ -129,7 +129,7 @@ static qd_status queue_job(qd_request *request, const json_t *order, qd_submissi
     json_decref(submission->config);
     QD_TRY(status);
 
-    qd_log(QD_LOG_INFO, "job %s: queued", job->id.text);
+    qd_log_job(QD_LOG_INFO, job->id.text, "queued");
     qd_pool_wake(request->service->pool);
     return QD_OK;
 }

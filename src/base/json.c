@@ -5,26 +5,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-
-/* The length of the well-formed UTF-8 sequence at `text`, or 0. */
-static size_t sequence_bytes(const unsigned char *text)
-{
-    static const unsigned shortest[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text[0] < 0x80)
-        return 1;
-    if (text[0] < 0xc0 || text[0] >= 0xf8)
-        return 0;
-
-    size_t bytes = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
-    unsigned point = text[0] & (0x7fU >> bytes);
-    for (size_t i = 1; i < bytes; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        point = point << 6 | (text[i] & 0x3fU);
-    }
-    bool surrogate = point >= 0xd800 && point <= 0xdfff;
-    return point >= shortest[bytes] && point <= 0x10ffff && !surrogate ? bytes : 0;
-}
+#include "base/utf8.h"
 
 json_t *qd_json_text(const char *text)
 {
@@ -36,7 +17,7 @@ json_t *qd_json_text(const char *text)
 
     size_t length = 0;
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        size_t bytes = sequence_bytes(at);
+        size_t bytes = qd_utf8_sequence_bytes(at);
         memcpy(escaped + length, at, bytes);
         length += bytes ? bytes : (size_t)snprintf(escaped + length, sizeof "\\xNN", "\\x%02x", *at);
         at += bytes ? bytes : 1;

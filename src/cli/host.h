@@ -3,6 +3,7 @@
 #ifndef QD_CLI_HOST_H
 #define QD_CLI_HOST_H
 
+#include "base/log.h"
 #include "cli/options.h"
 #include "worker/pool.h"
 
@@ -14,6 +15,7 @@ typedef struct qd_host_settings {
     const char *data;
     qd_compute_options compute;
     qd_pool_options pool; /* Its threads and its device are taken from `compute`. */
+    qd_log_options log;
 } qd_host_settings;
 
 qd_host_settings qd_host_defaults(void);
@@ -23,6 +25,10 @@ qd_host_settings qd_host_defaults(void);
     {"--data", "DIR", "where to keep models, datasets and jobs (default: ./quantd-data)", .text = &(settings)->data},  \
     {"--workers", "N", "jobs at a time (default: one for every four cores)",                                           \
      .count = &(settings)->pool.workers, .most = QD_MAX_WORKERS},                                                      \
+    {"--log-format", "text|json", "the form of the lines on standard error (default: text)",                           \
+     .parse = qd_log_parse_format, .target = &(settings)->log},                                                        \
+    {"--log-level", "LEVEL", "the least that is logged: debug, info, warning or error (default: info)",                \
+     .parse = qd_log_parse_level, .target = &(settings)->log},                                                         \
     QD_COMPUTE_OPTIONS(&(settings)->compute)
 /* clang-format on */
 

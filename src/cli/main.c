@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/numbers.h"
 #include "cli/blas.h"
 #include "cli/commands.h"
@@ -32,7 +33,10 @@ int qd_command_exit(qd_status status, const qd_error *err)
 {
     if (status == QD_OK)
         return QD_EXIT_DONE;
-    fprintf(stderr, "quantd: %s\n", err->message);
+    if (qd_log_configuration().format == QD_LOG_JSON)
+        qd_log(QD_LOG_ERROR, "%s", err->message);
+    else
+        fprintf(stderr, "quantd: %s\n", err->message);
     return status == QD_BUDGET_NOT_MET ? QD_EXIT_BUDGET_NOT_MET : QD_EXIT_FAILED;
 }
 

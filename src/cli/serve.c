@@ -63,5 +63,6 @@ int qd_command_serve(int argc, char **argv)
     qd_error err;
     if (choose_address(listen, no_auth, &chosen, &err) != QD_OK)
         return qd_usage_error(&usage, "%s", err.message);
+    qd_log_configure(chosen.host.log);
     return qd_command_exit(qd_service_run(&chosen, &err), &err);
 }

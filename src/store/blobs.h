@@ -17,6 +17,9 @@ struct qd_blobs {
 
     /* Succeeds if the blob is not there. */
     qd_status (*remove)(qd_blobs *blobs, qd_file_kind kind, const qd_id *id, qd_error *err);
+
+    /* Fails if blobs could not be stored even with room for them. Cheap enough to be polled. */
+    qd_status (*ping)(qd_blobs *blobs, qd_error *err);
     void (*destroy)(qd_blobs *blobs);
 };
 

@@ -56,6 +56,13 @@ static qd_status remove_blob(qd_blobs *blobs, qd_file_kind kind, const qd_id *id
     return unlink(path.text) == 0 || errno == ENOENT ? QD_OK : qd_fail_errno(err, "cannot remove %s", path.text);
 }
 
+static qd_status ping(qd_blobs *blobs, qd_error *err)
+{
+    for (size_t kind = 0; kind < QD_COUNT(shelf_names); kind++)
+        QD_TRY(qd_local_path_check_writable(&((folder_blobs *)blobs)->shelves[kind], err));
+    return QD_OK;
+}
+
 static void destroy(qd_blobs *blobs)
 {
     qd_free(blobs);
@@ -105,7 +112,8 @@ qd_status qd_folder_blobs_open(const char *folder, qd_blobs **blobs, qd_error *e
     folder_blobs *self = QD_NEW(folder_blobs);
     if (!self)
         return qd_fail_memory(err);
-    self->blobs = (qd_blobs){.put = put_blob, .fetch = fetch_blob, .remove = remove_blob, .destroy = destroy};
+    self->blobs =
+        (qd_blobs){.put = put_blob, .fetch = fetch_blob, .remove = remove_blob, .ping = ping, .destroy = destroy};
     qd_status status = prepare(self, folder, err);
     if (status == QD_OK)
         *blobs = &self->blobs;

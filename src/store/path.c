@@ -2,6 +2,7 @@
 
 #include <ftw.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -29,4 +30,11 @@ void qd_local_path_remove(qd_local_path *path)
     if (path->text[0])
         nftw(path->text, remove_entry, open_folders, FTW_DEPTH | FTW_PHYS);
     path->text[0] = '\0';
+}
+
+qd_status qd_local_path_check_writable(const qd_local_path *folder, qd_error *err)
+{
+    qd_local_path inside;
+    QD_TRY(qd_local_path_join(&inside, folder->text, ".", err));
+    return access(inside.text, W_OK) == 0 ? QD_OK : qd_fail_errno(err, "cannot write in %s", folder->text);
 }
