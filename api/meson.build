@@ -20,6 +20,7 @@ service_sources += files(
   'metrics/process.c',
   'metrics/trace.c',
   'metrics/traffic.c',
+  'resources/events.c',
   'resources/files.c',
   'resources/jobs.c',
   'resources/metrics.c',

@@ -124,6 +124,20 @@ paths:
       responses:
         '200': {$ref: '#/components/responses/Job'}
         default: {$ref: '#/components/responses/Problem'}
+  /jobs/{id}/events:
+    parameters: [$ref: '#/components/parameters/jobId']
+    get:
+      tags: [jobs]
+      operationId: getJobEvents
+      summary: Follow a job
+      description: |
+        The stream ends with the job's final state, or earlier if the service stops or the job is deleted.
+      responses:
+        '200':
+          description: Server-sent events. The data of each is the job as JSON, first as it is, and then as it changes.
+          content:
+            text/event-stream: {}
+        default: {$ref: '#/components/responses/Problem'}
   /jobs/{id}/model:
     parameters: [$ref: '#/components/parameters/jobId']
     get:
@@ -244,6 +258,34 @@ paths:
         '200': {$ref: '#/components/responses/Bytes'}
         default: {$ref: '#/components/responses/Problem'}
 
+  /names:
+    get:
+      tags: [names]
+      operationId: listNames
+      summary: List names, newest first
+      parameters:
+        - $ref: '#/components/parameters/limit'
+        - $ref: '#/components/parameters/cursor'
+      responses:
+        '200':
+          description: A page of names, each at its current version.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [items, next]
+                properties:
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [name, model, version]
+                      properties:
+                        name: {$ref: '#/components/schemas/NameText'}
+                        model: {$ref: '#/components/schemas/Id'}
+                        version: {type: integer}
+                  next: {$ref: '#/components/schemas/Cursor'}
+        default: {$ref: '#/components/responses/Problem'}
   /names/{name}:
     parameters:
       - {name: name, in: path, required: true, schema: {$ref: '#/components/schemas/NameText'}}

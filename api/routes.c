@@ -13,6 +13,7 @@ static const qd_route routes[] = {
     {"GET", "/jobs/{id}", .handle = qd_jobs_get, .query_keys = "wait"},
     {"DELETE", "/jobs/{id}", .handle = qd_jobs_delete},
     {"POST", "/jobs/{id}/cancel", .handle = qd_jobs_cancel},
+    {"GET", "/jobs/{id}/events", .handle = qd_jobs_get_events},
     {"GET", "/jobs/{id}/model", .handle = qd_jobs_get_model},
     {"GET", "/jobs/{id}/report", .handle = qd_jobs_get_report},
 
@@ -28,6 +29,7 @@ static const qd_route routes[] = {
     {"DELETE", "/datasets/{id}", .handle = qd_datasets_delete},
     {"GET", "/datasets/{id}/file", .handle = qd_datasets_get_file},
 
+    {"GET", "/names", .handle = qd_names_list, .query_keys = "limit, cursor"},
     {"GET", "/names/{name}", .handle = qd_names_get},
     {"PUT", "/names/{name}", .handle = qd_names_put, .body = QD_JSON_BODY},
     {"DELETE", "/names/{name}", .handle = qd_names_delete},

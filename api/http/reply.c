@@ -61,6 +61,18 @@ qd_status qd_reply_no_content(qd_request *request, qd_error *err)
     return set_response(request, MHD_HTTP_NO_CONTENT, empty, err);
 }
 
+qd_status qd_reply_stream(qd_request *request, const char *type, MHD_ContentReaderCallback read, void *context,
+                          MHD_ContentReaderFreeCallback release, qd_error *err)
+{
+    const size_t piece_bytes = 4096;
+    struct MHD_Response *response =
+        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, piece_bytes, read, context, release);
+    if (!response)
+        release(context);
+    QD_TRY(set_response(request, MHD_HTTP_OK, response, err));
+    return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, "%s", type);
+}
+
 static const struct {
     const char *type;
     const char *extension;

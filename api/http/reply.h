@@ -15,6 +15,11 @@ qd_status qd_reply_json(qd_request *request, unsigned http_status, json_t *value
 
 qd_status qd_reply_no_content(qd_request *request, qd_error *err);
 
+/* A body of unknown length. `read` may block, and the request outlasts its calls. `release` is called once, even on
+ * failure, and perhaps after the request has gone. */
+qd_status qd_reply_stream(qd_request *request, const char *type, MHD_ContentReaderCallback read, void *context,
+                          MHD_ContentReaderFreeCallback release, qd_error *err);
+
 /* A stored model or dataset, sent straight from its file. */
 qd_status qd_reply_file(qd_request *request, const qd_file_record *file, qd_error *err);
 

@@ -13,8 +13,7 @@
 #include "base/numbers.h"
 
 enum {
-    MAX_WAIT_S = 24 * 60 * 60,
-    WAIT_SLICE_MS = 250, /* How soon a held request notices a stop or a hang-up. */
+    MAX_WAIT_S = 24 * 60 * 60
 };
 
 static json_t *describe_id(const qd_id *id)
@@ -83,7 +82,7 @@ qd_status qd_jobs_await(const qd_request *request, const char *id, double second
     double deadline_ms = qd_clock_ms() + seconds * 1e3;
     for (;;) {
         double left_ms = ceil(deadline_ms - qd_clock_ms());
-        QD_TRY(records->jobs->await(records, id, (int)QD_CLAMP(left_ms, 0, WAIT_SLICE_MS), job, err));
+        QD_TRY(records->jobs->await(records, id, (int)QD_CLAMP(left_ms, 0, QD_WAIT_SLICE_MS), job, err));
         if (qd_job_state_is_final(job->state) || qd_clock_ms() >= deadline_ms || qd_request_should_end(request))
             return QD_OK;
         qd_job_record_deinit(job);

@@ -1,8 +1,12 @@
-/* What POST /quantize shares with the routes under /jobs. */
+/* What POST /quantize and the routes under /jobs share. */
 #ifndef QD_API_RESOURCES_JOBS_H
 #define QD_API_RESOURCES_JOBS_H
 
 #include "api/http/request.h"
+
+enum {
+    QD_WAIT_SLICE_MS = 250 /* How soon a held request notices a stop or a hang-up. */
+};
 
 /* A job as clients see it; NULL if memory is short. */
 json_t *qd_jobs_describe(const qd_job_record *job);

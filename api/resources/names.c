@@ -1,6 +1,28 @@
 /* /names */
+#include "api/http/listing.h"
 #include "api/http/reply.h"
 #include "api/resources/handlers.h"
+#include "base/json.h"
+
+static json_t *describe(const qd_name_record *current)
+{
+    return json_pack("{s:s, s:s, s:I}", "name", current->name, "model", current->model.text, "version",
+                     (json_int_t)current->version);
+}
+
+static void add_to_listing(void *listing, const qd_name_record *current)
+{
+    qd_listing_add(listing, current->sequence, describe(current));
+}
+
+qd_status qd_names_list(qd_request *request, qd_error *err)
+{
+    qd_records *records = request->service->store->records;
+    qd_listing listing;
+    QD_TRY(qd_listing_init(&listing, request, err));
+    qd_status status = records->names->list(records, listing.page, add_to_listing, &listing, err);
+    return qd_listing_reply(&listing, status, request, err);
+}
 
 typedef struct history {
     json_t *versions;
@@ -26,8 +48,7 @@ qd_status qd_names_get(qd_request *request, qd_error *err)
         json_decref(name.versions);
         return status != QD_OK ? status : qd_fail_memory(err);
     }
-    json_t *description = json_pack("{s:s, s:s, s:I, s:o}", "name", name.current.name, "model", name.current.model.text,
-                                    "version", (json_int_t)name.current.version, "versions", name.versions);
+    json_t *description = qd_json_with_member(describe(&name.current), "versions", name.versions);
     return qd_reply_json(request, MHD_HTTP_OK, description, err);
 }
 

@@ -39,6 +39,9 @@ typedef struct qd_name_records {
     /* Version 0 is the current one. */
     qd_status (*get)(qd_records *records, const char *name, int64_t version, qd_name_record *found, qd_error *err);
 
+    /* Visits the current version of each name. A name keeps the place that it got when it was first given. */
+    qd_status (*list)(qd_records *records, qd_page page, qd_name_visitor *visit, void *context, qd_error *err);
+
     /* Visits a name's versions from the oldest to the current one. */
     qd_status (*history)(qd_records *records, const char *name, qd_name_visitor *visit, void *context, qd_error *err);
     qd_status (*remove)(qd_records *records, const char *name, qd_error *err);

@@ -45,6 +45,7 @@ typedef struct qd_name_record {
     int64_t version;
     qd_id model;
     qd_timestamp created_at;
+    int64_t sequence; /* Of the name, and only in a list of names. */
 } qd_name_record;
 
 typedef enum qd_job_state {

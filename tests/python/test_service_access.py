@@ -65,7 +65,7 @@ def test_every_route_refuses_an_unknown_query_key(service):
 
 
 def test_unknown_routes_and_methods(service):
-    for path in "/", "/jobs/1/events", "/jobs//model", "/%ff":
+    for path in "/", "/jobs/1/nothing", "/jobs//model", "/%ff":
         assert_problem(service.get(path, 404), "not_found", "no route")
     assert "no route" in service.get("/v2/repository/index", 404).json()["error"]
     response = service.post("/names/net", 405)

@@ -66,6 +66,23 @@ static qd_status get_name(qd_records *records, const char *name, int64_t version
     return qd_sql_end(&sql);
 }
 
+static qd_status list_names(qd_records *records, qd_page page, qd_name_visitor *visit, void *context, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    for (bool found = qd_sql(&sql,
+                             "SELECT name, version, model, created_at, names.rowid "
+                             "FROM names CROSS JOIN versions USING (name) WHERE names.rowid < ?1 "
+                             "AND version = (SELECT max(version) FROM versions WHERE name = names.name) "
+                             "ORDER BY names.rowid DESC LIMIT ?2",
+                             QD_INTEGER(page.before), QD_INTEGER(page.limit));
+         found; found = qd_sql_next(&sql)) {
+        qd_name_record current = read_version(&sql);
+        current.sequence = qd_sql_integer(&sql, 4);
+        visit(context, &current);
+    }
+    return qd_sql_end(&sql);
+}
+
 static qd_status list_versions(qd_records *records, const char *name, qd_name_visitor *visit, void *context,
                                qd_error *err)
 {
@@ -92,6 +109,7 @@ static qd_status remove_name(qd_records *records, const char *name, qd_error *er
 const qd_name_records qd_sqlite_names = {
     .set = set_name,
     .get = get_name,
+    .list = list_names,
     .history = list_versions,
     .remove = remove_name,
 };
