@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/allowance.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 
@@ -28,7 +29,7 @@ static bool is_mapped(size_t bytes)
 
 /* Precedes each block. */
 typedef struct header {
-    _Alignas(QD_ALIGNMENT) size_t mapped_bytes; /* 0 if it came from qd_alloc. */
+    _Alignas(QD_ALIGNMENT) qd_charge mapped; /* Of 0 bytes if it came from qd_alloc. */
 } header;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -61,24 +62,42 @@ static header *cut_block(size_t bytes)
     return block;
 }
 
+static void *map_block(size_t bytes)
+{
+    qd_charge charge;
+    if (!qd_allowance_charge(qd_round_up(sizeof(header) + bytes, (size_t)getpagesize()), &charge))
+        return NULL;
+    header *block = cut_block(charge.bytes);
+    if (!block) {
+        qd_charge_refund(charge);
+        return NULL;
+    }
+    block->mapped = charge;
+    return block + 1;
+}
+
 void *qd_huge_alloc(size_t count, size_t item_bytes)
 {
     size_t bytes;
     if (!qd_checked_mul(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX)
         return NULL;
-    size_t mapped_bytes = is_mapped(bytes) ? qd_round_up(sizeof(header) + bytes, (size_t)getpagesize()) : 0;
-    header *block = mapped_bytes > 0 ? cut_block(mapped_bytes) : qd_alloc(sizeof(header) + bytes, 1);
+    if (is_mapped(bytes))
+        return map_block(bytes);
+    header *block = qd_alloc(sizeof(header) + bytes, 1);
     if (!block)
         return NULL;
-    block->mapped_bytes = mapped_bytes;
+    block->mapped = (qd_charge){0};
     return block + 1;
 }
 
 void qd_huge_free(void *memory)
 {
     header *block = memory ? (header *)memory - 1 : NULL;
-    if (block && block->mapped_bytes > 0)
-        munmap(block, block->mapped_bytes);
-    else
+    if (!block || block->mapped.bytes == 0) {
         qd_free(block);
+        return;
+    }
+    qd_charge charge = block->mapped;
+    munmap(block, charge.bytes);
+    qd_charge_refund(charge);
 }

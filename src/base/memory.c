@@ -4,15 +4,40 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
+
+/* Clang has the header only if its sanitizers are installed. Without AddressSanitizer, the macro does nothing. */
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#endif
+
+/* Precedes each block, so that whichever thread frees it refunds the account that paid. */
+typedef struct header {
+    qd_charge charge;
+    char guard[QD_ALIGNMENT - sizeof(qd_charge)];
+} header;
 
 void *qd_alloc(size_t count, size_t item_bytes)
 {
     size_t bytes;
-    void *memory;
-    if (!qd_checked_mul(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX)
+    if (!qd_checked_mul(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX - sizeof(header))
         return NULL;
-    return posix_memalign(&memory, QD_ALIGNMENT, QD_MAX(bytes, 1)) == 0 ? memory : NULL;
+    bytes = sizeof(header) + QD_MAX(bytes, 1);
+    qd_charge charge;
+    if (!qd_allowance_charge(bytes, &charge))
+        return NULL;
+    void *memory;
+    if (posix_memalign(&memory, QD_ALIGNMENT, bytes) != 0) {
+        qd_charge_refund(charge);
+        return NULL;
+    }
+    header *block = memory;
+    block->charge = charge;
+    ASAN_POISON_MEMORY_REGION(block->guard, sizeof block->guard);
+    return block + 1;
 }
 
 void *qd_alloc_zeroed(size_t count, size_t item_bytes)
@@ -30,7 +55,12 @@ char *qd_strdup(const char *text)
 
 void qd_free(void *memory)
 {
-    free(memory);
+    if (!memory)
+        return;
+    header *block = (header *)memory - 1;
+    qd_charge charge = block->charge;
+    free(block);
+    qd_charge_refund(charge);
 }
 
 void qd_trim_memory(void)

@@ -1,5 +1,7 @@
 core_deps += [dependency('libuv'), dependency('jansson'), dependency('nettle')]
 core_sources += files(
+  'account.c',
+  'allowance.c',
   'arena.c',
   'buffer.c',
   'cpu.c',

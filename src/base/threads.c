@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <uv.h>
 
+#include "base/allowance.h"
 #include "base/clock.h"
 #include "base/cpu.h"
 #include "base/memory.h"
@@ -33,6 +34,7 @@ typedef struct share {
     size_t end;
     qd_task *task;
     void *context;
+    qd_allowance *allowance;
     struct share *neighbour; /* The shares of a loop form a ring. */
     _Atomic phase phase;
 } share;
@@ -103,7 +105,7 @@ static void drain_ring(share *own, size_t thread)
 {
     share *part = own;
     do {
-        for (size_t index; take_index(part, &index);)
+        for (size_t index; take_index(part, &index) && !qd_must_stop();)
             part->task(part->context, index, thread);
         part = part->neighbour;
     } while (part != own);
@@ -116,6 +118,7 @@ static void help(void *argument)
     helper *self = argument;
     while (self->share.phase != DISMISSED) {
         if (change_phase(&self->share, OFFERED, HELPING)) {
+            qd_allowance_adopt(self->share.allowance);
             drain_ring(&self->share, self->number);
             if (atomic_exchange(&self->share.phase, SPINNING) == AWAITED)
                 uv_sem_post(&self->finished);
@@ -219,6 +222,7 @@ static void run_with_team(helper *const *team, size_t hired, size_t count, qd_ta
         part->end = end;
         part->task = task;
         part->context = context;
+        part->allowance = qd_allowance_current();
         part->neighbour = i + 1 < hired ? &team[i + 1]->share : &own;
         begin = end;
     }
@@ -237,13 +241,16 @@ static void run_with_team(helper *const *team, size_t hired, size_t count, qd_ta
 
 void qd_parallel_for(qd_threads *threads, size_t count, qd_task *task, void *context)
 {
+    /* Its tasks might follow indices that an earlier loop has left unwritten. */
+    if (qd_has_stopped())
+        return;
     helper *team[QD_MAX_THREADS];
     size_t hired = threads && count > 1 ? hire(threads, count - 1, team) : 0;
     if (hired > 0) {
         run_with_team(team, hired, count, task, context);
         return;
     }
-    for (size_t index = 0; index < count; index++)
+    for (size_t index = 0; index < count && !qd_must_stop(); index++)
         task(context, index, 0);
 }
 

@@ -41,7 +41,7 @@ static void observe(void *context, const qd_step_event *event)
 static qd_status measure(profiler *p, const qd_inference *inference, qd_error *err)
 {
     qd_status status = QD_OK;
-    qd_session_observe(inference->session, observe, p);
+    qd_session_time_steps(inference->session, observe, p);
     for (size_t run = 0; run < p->runs && status == QD_OK; run++) {
         const qd_tensor *outputs;
         p->step = 0;

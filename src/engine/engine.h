@@ -64,7 +64,7 @@ void qd_session_destroy(qd_session *session);
 /* Runs on one tensor for each of the graph's inputs, in their order. A type or shape other than the declared one, and
  * a bad value such as an index out of range, fail with QD_INVALID_DATA; the session stays usable.
  * `*outputs` is the session's array of one tensor for each output. They hold until its next run or its end, and may
- * share memory with the inputs. */
+ * share memory with the inputs. The thread's allowance (base/allowance.h) bounds the run. */
 qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_tensor **outputs, qd_error *err);
 
 /* Where the last run took place: NULL if all of it was on the CPU. */
@@ -76,7 +76,7 @@ typedef struct qd_step_event {
     const qd_node *node;
     const qd_tensor *const *inputs; /* The elements of weights that were packed are not there. */
     qd_tensor *const *outputs;
-    double elapsed_ms;
+    double elapsed_ms; /* 0 unless the steps are timed. */
     /* If set, the node ran there, and only its inputs that stay on the host have their elements above. Should work that
      * the observer queues there fail, and the CPU take over, the observer is told of this node again. */
     const struct qd_device_call *on_device;
@@ -86,6 +86,9 @@ typedef void qd_step_observer(void *context, const qd_step_event *event);
 
 /* Sets the observer of later runs; NULL for none. */
 void qd_session_observe(qd_session *session, qd_step_observer *observer, void *context);
+
+/* Likewise, and times each step. A device is then waited for after each, which slows it down. */
+void qd_session_time_steps(qd_session *session, qd_step_observer *observer, void *context);
 
 typedef qd_status qd_outputs_visitor(void *context, const qd_tensor *outputs, qd_error *err);
 

@@ -96,7 +96,7 @@ static qd_status fold_node(folder *fold, qd_node *node, const qd_op *op, qd_erro
     bool is_done = false;
     QD_TRY(qd_call_init(&call, op, node, fold->tensors, &fold->arena, err));
     qd_status status = evaluate(fold, node, &call, &is_done, err);
-    status = status == QD_OUT_OF_MEMORY ? status : QD_OK;
+    status = status == QD_OUT_OF_MEMORY || status == QD_TIME_LIMIT ? status : QD_OK;
     qd_node_evict_constants(node);
     for (size_t slot = 0; slot < node->output_count; slot++) {
         if (!call.outputs[slot])

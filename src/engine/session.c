@@ -1,6 +1,7 @@
 /* Running a program: finding or making the binding for the inputs' shapes, and walking its steps. */
 #include <string.h>
 
+#include "base/allowance.h"
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "engine/binding.h"
@@ -35,6 +36,7 @@ struct qd_session {
     size_t told_steps; /* Those of this run that the observer knows of, should the run have to start again. */
     qd_step_observer *observer;
     void *observer_context;
+    bool is_timed;
     qd_tensor outputs[];
 };
 
@@ -61,18 +63,29 @@ qd_status qd_session_create(const qd_program *program, qd_threads *threads, qd_s
     return QD_OK;
 }
 
+/* Frees what its runs have gathered. */
+static void shed(qd_session *session)
+{
+    for (size_t i = 0; i < MOST_BINDINGS; i++) {
+        qd_binding_destroy(session->bindings[i]);
+        session->bindings[i] = NULL;
+    }
+    for (size_t i = 0; i < session->program->bodies.count; i++) {
+        qd_session_destroy(session->bodies[i]);
+        session->bodies[i] = NULL;
+    }
+    qd_free(session->memory.data);
+    qd_free(session->scratch.data);
+    session->memory = session->scratch = (block){0};
+}
+
 void qd_session_destroy(qd_session *session)
 {
     if (!session)
         return;
-    for (size_t i = 0; i < MOST_BINDINGS; i++)
-        qd_binding_destroy(session->bindings[i]);
-    for (size_t i = 0; i < session->program->bodies.count; i++)
-        qd_session_destroy(session->bodies[i]);
+    shed(session);
     qd_offload_destroy(session->offload);
     qd_free(session->bodies);
-    qd_free(session->memory.data);
-    qd_free(session->scratch.data);
     qd_free(session);
 }
 
@@ -80,6 +93,13 @@ void qd_session_observe(qd_session *session, qd_step_observer *observer, void *c
 {
     session->observer = observer;
     session->observer_context = context;
+    session->is_timed = false;
+}
+
+void qd_session_time_steps(qd_session *session, qd_step_observer *observer, void *context)
+{
+    qd_session_observe(session, observer, context);
+    session->is_timed = true;
 }
 
 const qd_device *qd_session_device(const qd_session *session)
@@ -179,13 +199,13 @@ static qd_status bind(qd_session *session, const qd_tensor *inputs, qd_error *er
 }
 
 /* A cache that gains a token in each run would outgrow an exact block every time, and fault all its pages afresh.
- * Spare pages cost nothing until they are touched. */
+ * Spare pages cost nothing until they are touched, but they are charged, so near a limit none are taken. */
 static qd_status reserve(block *room, size_t bytes, qd_error *err)
 {
     if (room->data && bytes <= room->bytes)
         return QD_OK;
-    size_t ample = QD_MAX(bytes, 2 * room->bytes);
     qd_free(room->data);
+    size_t ample = 2 * room->bytes < qd_allowance_room() / 4 ? QD_MAX(bytes, 2 * room->bytes) : bytes;
     *room = (block){qd_alloc(ample, 1), ample};
     if (!room->data && ample > bytes)
         *room = (block){qd_alloc(bytes, 1), bytes};
@@ -264,9 +284,10 @@ static qd_status tell_observer(qd_session *session, size_t index, double started
     const qd_call *call = &session->bindings[0]->steps[index].call;
     if (index < session->told_steps || (call->op->flags & QD_OP_RUNS_BODIES))
         return QD_OK;
-    if (on_device)
+    if (on_device && session->is_timed)
         QD_TRY(qd_offload_wait(session->offload, err));
-    qd_step_event event = {call->node, call->inputs, call->outputs, qd_clock_ms() - started_ms, on_device};
+    double elapsed_ms = session->is_timed ? qd_clock_ms() - started_ms : 0;
+    qd_step_event event = {call->node, call->inputs, call->outputs, elapsed_ms, on_device};
     session->observed_step = index;
     session->observer(session->observer_context, &event);
     if (on_device) /* The observer may have given it work too. */
@@ -283,7 +304,7 @@ static qd_status run_steps(qd_session *session, qd_binding *binding, qd_error *e
     for (size_t i = 0; i < binding->step_count; i++) {
         qd_bound_step *step = &binding->steps[i];
         const qd_device_call *on_device = NULL;
-        double started_ms = session->observer ? qd_clock_ms() : 0;
+        double started_ms = session->is_timed ? qd_clock_ms() : 0;
         QD_TRY(run_step(session, binding, step, &on_device, err));
         if (session->observer)
             QD_TRY(tell_observer(session, i, started_ms, on_device, err));
@@ -343,6 +364,7 @@ static qd_status run_body(qd_body_host *host, const qd_graph *body, const qd_ten
     if (!*inner)
         QD_TRY(qd_session_create(outer->program->bodies.items[index], outer->threads, inner, err));
     qd_session_observe(*inner, outer->observer, outer->observer_context);
+    (*inner)->is_timed = outer->is_timed;
     return run(*inner, inputs, outputs, err);
 }
 
@@ -351,7 +373,10 @@ qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_
     const qd_graph *graph = session->program->graph;
     for (size_t i = 0; i < graph->inputs.count; i++)
         QD_TRY(check_input(&graph->inputs.items[i], &inputs[i], err));
-    return run(session, inputs, outputs, err);
+    qd_status status = run(session, inputs, outputs, err);
+    if (status == QD_OUT_OF_MEMORY)
+        shed(session);
+    return status;
 }
 
 static qd_status run_rest(qd_session *session, const qd_checkpoint *checkpoint, qd_error *err)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/allowance.h"
 #include "ops/widening.h"
 
 #define IN_NODE(step, call, err) \
@@ -36,7 +37,10 @@ qd_status qd_call_infer(qd_call *call, qd_error *err)
     memset(call->params, 0, call->op->params_bytes);
     call->scratch_bytes = 0;
     call->is_view = call->op->flags & QD_OP_VIEW;
-    IN_NODE(qd_needs_widening(call) ? qd_infer_widened(call, err) : call->op->infer(call, err), call, err);
+    /* Where a shape depends on data, most of the computing may be here. */
+    qd_allowance_open_operator();
+    qd_status status = qd_needs_widening(call) ? qd_infer_widened(call, err) : call->op->infer(call, err);
+    IN_NODE(qd_allowance_close_operator(status, err), call, err);
     for (size_t slot = 0; slot < call->node->output_count; slot++)
         if (call->outputs[slot])
             IN_NODE(qd_shape_check(&call->outputs[slot]->shape, QD_INVALID_DATA, err), call, err);
@@ -56,8 +60,11 @@ size_t qd_call_output_elements(const qd_call *call)
 
 qd_status qd_call_run(const qd_call *call, qd_error *err)
 {
-    if ((call->op->flags & QD_OP_RUNS_BODIES) || qd_call_output_elements(call) > 0)
-        IN_NODE(qd_needs_widening(call) ? qd_run_widened(call, err) : call->op->run(call, err), call, err);
+    if (!(call->op->flags & QD_OP_RUNS_BODIES) && qd_call_output_elements(call) == 0)
+        return QD_OK;
+    qd_allowance_open_operator();
+    qd_status status = qd_needs_widening(call) ? qd_run_widened(call, err) : call->op->run(call, err);
+    IN_NODE(qd_allowance_close_operator(status, err), call, err);
     return QD_OK;
 }
 

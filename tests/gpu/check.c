@@ -50,7 +50,7 @@ qd_status enter(entrant *self, const rig *on, qd_device *device, const qd_graph 
     QD_TRY(qd_session_create(self->program, on->threads, &self->session, err));
     for (int i = 0; i < (device ? TIMED_RUNS : 1); i++) {
         tally run = {0};
-        qd_session_observe(self->session, note_step, &run);
+        qd_session_time_steps(self->session, note_step, &run);
         qd_status status = qd_session_run(self->session, x, &self->outputs, err);
         qd_session_observe(self->session, NULL, NULL);
         QD_TRY(status);

@@ -2,6 +2,7 @@ cmocka = dependency('cmocka')
 
 # Each name is a file test_NAME.c with its own main.
 unit_tests = [
+  'allowance',
   'base',
   'block_formats',
   'data',

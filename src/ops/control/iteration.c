@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
 #include "ops/shared/common.h"
 
@@ -88,6 +89,7 @@ static qd_status step(qd_iteration *iteration, bool *condition, qd_error *err)
 
 qd_status qd_iteration_step(qd_iteration *iteration, bool *condition, qd_error *err)
 {
+    QD_TRY(qd_allowance_check_trip(iteration->done, err));
     QD_TRY_IN(step(iteration, condition, err), err, "iteration %zu", iteration->done);
     iteration->done++;
     return QD_OK;

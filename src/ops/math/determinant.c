@@ -1,6 +1,7 @@
 /* Det, by Gaussian elimination with partial pivoting, in float64. */
 #include <math.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
 #include "ops/shared/common.h"
 #include "ops/shared/convert.h"
@@ -30,7 +31,7 @@ static void swap_rows(double *a, double *b, size_t count)
 static double eliminate(double *matrix, size_t side)
 {
     double product = 1;
-    for (size_t column = 0; column < side; column++) {
+    for (size_t column = 0; column < side && !qd_must_stop(); column++) {
         double *top = matrix + column * side;
         size_t pivot = find_pivot(matrix, side, column);
         if (pivot != column) {

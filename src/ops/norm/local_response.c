@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
 #include "ops/shared/float32.h"
 
@@ -72,7 +73,7 @@ static void damp_planes(void *context, size_t begin, size_t end)
 {
     const qd_call *call = context;
     const response *r = call->params;
-    for (size_t plane = begin; plane < end; plane++) {
+    for (size_t plane = begin; plane < end && !qd_must_stop(); plane++) {
         size_t channel = plane % r->channels;
         const float *x = (const float *)call->inputs[0]->data + plane * r->plane_size;
         float *y = (float *)call->outputs[0]->data + plane * r->plane_size;

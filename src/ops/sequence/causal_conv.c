@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/allowance.h"
 #include "ops/math/series.h"
 #include "ops/sequence/operands.h"
 #include "ops/shared/float32.h"
@@ -103,7 +104,7 @@ static void convolve_rows(void *context, size_t begin, size_t end)
         float *y = (float *)call->outputs[0]->data + row * conv->length;
         for (size_t t = 0; t < conv->length; t++)
             y[t] = biases ? biases[channel] : 0;
-        for (size_t tap = 0; tap < conv->taps; tap++)
+        for (size_t tap = 0; tap < conv->taps && !qd_must_stop(); tap++)
             add_tap(conv, in, weights[tap], conv->history - tap * conv->dilation, y);
         if (conv->has_silu)
             for (size_t t = 0; t < conv->length; t++)

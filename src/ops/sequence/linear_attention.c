@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
 #include "ops/sequence/heads.h"
 #include "ops/sequence/operands.h"
@@ -194,7 +195,7 @@ static void take_token(const memory *m, size_t token)
     update(m, token);
     if (qd_call_output(call, 2))
         store(call->outputs[2], place, m->rows * m->columns, m->state);
-    for (size_t reader = 0; reader < plan->readers; reader++) {
+    for (size_t reader = 0; reader < plan->readers && !qd_must_stop(); reader++) {
         load(call->inputs[Q], token * plan->queries.count + m->key_head * plan->readers + reader, m->rows, m->key);
         recall(m, plan->scale);
         store(call->outputs[0], place * plan->readers + reader, m->columns, m->recalled);
@@ -218,7 +219,7 @@ static void run_state(void *context, size_t index, size_t thread)
         load(call->inputs[PAST_STATE], index, state_size, m.state);
     else
         memset(m.state, 0, state_size * sizeof(float));
-    for (size_t step = 0; step < values->length; step++)
+    for (size_t step = 0; step < values->length && !qd_must_stop(); step++)
         take_token(&m, index / values->count * values->length + step);
     store(call->outputs[1], index, state_size, m.state);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
 #include "ops/sequence/operands.h"
 #include "ops/shared/convert.h"
@@ -278,7 +279,7 @@ static void run_direction(void *context, size_t direction, size_t thread)
     multiply(&s, QD_OF_INPUTS, s.call->inputs[QD_RNN_X]->data, plan->steps * plan->batch);
     load_states(&s, QD_RNN_INITIAL_H, array_at(&s, plan->hidden));
     load_states(&s, QD_RNN_INITIAL_C, array_at(&s, plan->memory));
-    for (size_t i = 0; i < plan->steps; i++)
+    for (size_t i = 0; i < plan->steps && !qd_must_stop(); i++)
         take_step(&s, is_reversed ? plan->steps - 1 - i : i);
     store_states(&s, 1, array_at(&s, plan->hidden));
     store_states(&s, 2, array_at(&s, plan->memory));

@@ -1,6 +1,7 @@
 /* NonMaxSuppression. The size of its output is known only once the boxes are chosen, so `infer` chooses them. */
 #include <math.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
 #include "ops/vision/arguments.h"
 
@@ -144,7 +145,7 @@ static size_t choose_all(const suppression *s, int64_t *choices, size_t room)
         size_t image = first / qd_shape_product(&scores->shape, 1, 3);
         const float *boxes = (const float *)s->call->inputs[BOXES]->data + image * s->boxes * 4;
         size_t left = heap_candidates(s, (const float *)scores->data + first);
-        for (size_t count = 0; left > 0 && count < s->most_per_class;) {
+        for (size_t count = 0; left > 0 && count < s->most_per_class && !qd_must_stop();) {
             size_t best = s->heap[0].box;
             s->heap[0] = s->heap[--left];
             sift_down(s->heap, left, 0);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/allowance.h"
 #include "base/numbers.h"
 #include "ops/shared/common.h"
 #include "ops/vision/pooling.h"
@@ -88,7 +89,7 @@ static void locate_pixels(void *context, size_t begin, size_t end)
     size_t output_pixels = qd_window_output_pixels(&pool->window);
     const char *maximum = (const char *)s->call->outputs[0]->data + begin * pool->channels * s->element_bytes;
     qd_window_cursor cursor = qd_window_seek(&pool->window, begin);
-    for (size_t pixel = begin; pixel < end; pixel++, qd_window_advance(&cursor)) {
+    for (size_t pixel = begin; pixel < end && !qd_must_stop(); pixel++, qd_window_advance(&cursor)) {
         int64_t *indices = (int64_t *)s->call->outputs[1]->data + pixel % output_pixels;
         for (size_t channel = 0; channel < pool->channels; channel++, maximum += s->element_bytes) {
             size_t plane = (size_t)cursor.image * pool->channels + channel;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/allowance.h"
 #include "ops/shared/common.h"
 #include "ops/shared/float32.h"
 
@@ -49,7 +50,7 @@ static void pool_bins(void *context, size_t begin, size_t end)
     const job *work = context;
     const qd_regions *r = work->call->params;
     float *results = work->call->outputs[0]->data;
-    for (size_t i = begin; i < end; i++) {
+    for (size_t i = begin; i < end && !qd_must_stop(); i++) {
         int64_t row = (int64_t)i / r->bins[1];
         const int64_t bin[] = {row % r->bins[0], (int64_t)i % r->bins[1]};
         work->pool_bin(work->call, (size_t)(row / r->bins[0]), bin, results + i * r->channels);

@@ -1,4 +1,5 @@
 /* RoiAlign: a bin is the average, or the maximum, of a grid of bilinear samples. */
+#include "base/allowance.h"
 #include "base/numbers.h"
 #include "ops/vision/arguments.h"
 #include "ops/vision/blend.h"
@@ -105,7 +106,7 @@ static int64_t fold_samples(const alignment *a, const float *image, span ys, spa
     qd_tap taps[TAPS_AT_ONCE];
     size_t count = 0;
     int64_t inside = 0;
-    for (int64_t y = 0; y < (int64_t)ys.samples; y++) {
+    for (int64_t y = 0; y < (int64_t)ys.samples && !qd_must_stop(); y++) {
         qd_tap rows[2];
         qd_tap columns[2];
         if (!find_neighbours(ys, y, a->regions.sides[0], rows))
