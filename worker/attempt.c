@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "worker/protocol.h"
@@ -51,7 +52,7 @@ static qd_status save_order(const json_t *order, const char *folder, qd_error *e
 {
     qd_local_path path;
     QD_TRY(qd_local_path_join(&path, folder, QD_ORDER_FILE, err));
-    char *text = json_dumps(order, JSON_COMPACT);
+    char *text = qd_json_dump(order, JSON_COMPACT);
     qd_status status = text ? qd_file_write(path.text, text, strlen(text), QD_NO_SYNC, err) : qd_fail_memory(err);
     free(text);
     return status;

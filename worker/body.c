@@ -12,6 +12,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include "quant/job.h"
 #include "quant/judge/verdict.h"
@@ -49,7 +50,7 @@ static void give_way(void)
 /* Takes over the message, which may be NULL for lack of memory. */
 static qd_status send_message(json_t *message, qd_error *err)
 {
-    char *line = message ? json_dumps(message, JSON_COMPACT) : NULL;
+    char *line = qd_json_dump(message, JSON_COMPACT);
     json_decref(message);
     if (!line)
         return qd_fail_memory(err);
@@ -86,7 +87,7 @@ static qd_status send_result(const char *path, const json_t *report, qd_error *e
     if (stat(path, &facts) != 0)
         return qd_fail_errno(err, "cannot read %s", path);
 
-    char *text = json_dumps(report, QD_JSON_FLAGS | JSON_COMPACT);
+    char *text = qd_json_dump(report, QD_JSON_FLAGS | JSON_COMPACT);
     json_t *message =
         json_pack("{s:s, s:I, s:s}", "id", digest.hex, "bytes", (json_int_t)facts.st_size, "report", text);
     free(text);

@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "base/json_text.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 #include "worker/protocol.h"
@@ -66,8 +67,9 @@ static void deliver_lines(qd_process *process)
     char *line = process->unread.items;
     char *end = line + process->unread.count;
     for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
-        json_t *message = json_loadb(line, (size_t)(newline - line), 0, NULL);
-        if (message)
+        json_t *message = NULL;
+        qd_error err;
+        if (qd_json_load(line, (size_t)(newline - line), 0, &message, &err) == QD_OK)
             process->listener.on_message(process->listener.context, message);
         json_decref(message);
     }

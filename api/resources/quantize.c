@@ -7,6 +7,7 @@
 #include "api/resources/handlers.h"
 #include "api/resources/jobs.h"
 #include "base/json.h"
+#include "base/json_text.h"
 #include "base/log.h"
 #include "quant/job.h"
 
@@ -73,7 +74,7 @@ static qd_status take_fingerprint(qd_request *request, const json_t *order, qd_s
     json_t *config = member_of(order, "config");
     json_t *essence = json_pack("[O, O?, O?, O?]", member_of(order, "model"), member_of(order, "calibration"),
                                 member_of(order, "validation"), json_object_size(config) ? config : NULL);
-    char *text = essence ? json_dumps(essence, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    char *text = qd_json_dump(essence, JSON_COMPACT | JSON_SORT_KEYS);
     submission->fingerprint = text ? qd_arena_strdup(&request->arena, qd_digest_bytes(text, strlen(text)).hex) : NULL;
     free(text);
     json_decref(essence);

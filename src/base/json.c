@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/json_text.h"
 #include "base/memory.h"
 #include "base/utf8.h"
 
@@ -56,11 +57,14 @@ qd_status qd_json_parse_object(const char *text, size_t bytes, const char *what,
 {
     /* Windows editors start a file with a byte-order mark. */
     size_t mark_bytes = bytes >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    json_error_t problem;
-    json_t *parsed = json_loadb(text ? text + mark_bytes : "", bytes - mark_bytes, JSON_REJECT_DUPLICATES, &problem);
-    if (!parsed)
-        return qd_fail(err, status, "%s is not valid JSON: %s (line %d, column %d)", what, problem.text, problem.line,
-                       problem.column);
+    json_t *parsed;
+    qd_error cause;
+    qd_status loaded =
+        qd_json_load(text ? text + mark_bytes : "", bytes - mark_bytes, JSON_REJECT_DUPLICATES, &parsed, &cause);
+    if (loaded == QD_OUT_OF_MEMORY)
+        return qd_fail_memory(err);
+    if (loaded != QD_OK)
+        return qd_fail(err, status, "%s is not valid JSON: %s", what, cause.message);
     if (!json_is_object(parsed)) {
         json_decref(parsed);
         return qd_fail(err, status, "%s must be a JSON object", what);

@@ -10,6 +10,7 @@ core_sources += files(
   'file.c',
   'huge_pages.c',
   'json.c',
+  'json_text.c',
   'log.c',
   'map.c',
   'memory.c',

@@ -1,29 +1,16 @@
 /* Reads a model and a dataset, and writes the model as a tar: first with each allocation failing in turn, and then with
  * random damage to the files, which it changes in place. The Python tests supply files of every form. */
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "data/dataset.h"
 #include "onnx/onnx.h"
+#include "tests/tools/faults.h"
 
 enum {
     DAMAGE_ROUNDS = 400
 };
-
-static size_t allocations;
-static size_t failing_allocation; /* Counted from 1; 0 for none. */
-
-/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker's --wrap chooses the names. */
-int __real_posix_memalign(void **memory, size_t alignment, size_t bytes);
-int __wrap_posix_memalign(void **memory, size_t alignment, size_t bytes);
-
-int __wrap_posix_memalign(void **memory, size_t alignment, size_t bytes)
-{
-    return ++allocations == failing_allocation ? ENOMEM : __real_posix_memalign(memory, alignment, bytes);
-}
-/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
 
 static qd_status use_files(char *const paths[3], qd_error *err)
 {
@@ -31,7 +18,6 @@ static qd_status use_files(char *const paths[3], qd_error *err)
     qd_dataset *dataset = NULL;
     qd_onnx_draft draft = {0};
     qd_feed feed;
-    allocations = 0;
     qd_status status = qd_onnx_load(paths[0], &graph, err);
     if (status == QD_OK)
         status = qd_dataset_open(paths[1], graph, 0, &dataset, err);
@@ -47,10 +33,11 @@ static qd_status use_files(char *const paths[3], qd_error *err)
 
 static bool survives_failed_allocations(char *const paths[3], qd_error *err)
 {
-    for (failing_allocation = 1;; failing_allocation++) {
+    for (size_t number = 1;; number++) {
+        fail_allocations(number, number);
         qd_status status = use_files(paths, err);
-        if (allocations < failing_allocation) {
-            failing_allocation = 0;
+        if (faults->calls < number) {
+            fail_allocations(0, 0);
             return status == QD_OK;
         }
         if (status != QD_OUT_OF_MEMORY)
@@ -100,7 +87,7 @@ int main(int argc, char **argv)
     if (survives_failed_allocations(argv + 1, &err) && survives_damage(argv + 1, argv[1], &err) &&
         survives_damage(argv + 1, argv[2], &err) && count_descriptors() == descriptors)
         return 0;
-    fprintf(stderr, "allocation %zu, %d descriptors leaked; the last error was %s: %s\n", failing_allocation,
+    fprintf(stderr, "allocation %zu, %d descriptors leaked; the last error was %s: %s\n", faults->first,
             count_descriptors() - descriptors, qd_status_code(err.status), err.message);
     return 1;
 }

@@ -1,30 +1,16 @@
 /* Runs a job again and again, with one allocation in every STRIDE failing in turn. Each run must either say that memory
  * ran out, or give the bytes of a run that met no failure. */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/digest.h"
 #include "quant/job.h"
-
-static size_t allocations;
-static size_t failing_allocation; /* Counted from 1; 0 for none. */
-
-/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp): the linker's --wrap chooses the names. */
-int __real_posix_memalign(void **memory, size_t alignment, size_t bytes);
-int __wrap_posix_memalign(void **memory, size_t alignment, size_t bytes);
-
-int __wrap_posix_memalign(void **memory, size_t alignment, size_t bytes)
-{
-    return ++allocations == failing_allocation ? ENOMEM : __real_posix_memalign(memory, alignment, bytes);
-}
-/* NOLINTEND(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
+#include "tests/tools/faults.h"
 
 static qd_status run_job(const qd_job_spec *spec, qd_digest *result, qd_error *err)
 {
     json_t *report;
-    allocations = 0;
     QD_TRY(qd_job_run(spec, &report, err));
     json_decref(report);
     return qd_digest_file(spec->output_path, result, err);
@@ -34,8 +20,9 @@ static qd_status strain(const qd_job_spec *spec, size_t stride, qd_error *err)
 {
     qd_digest wanted;
     QD_TRY(run_job(spec, &wanted, err));
-    size_t total = allocations;
-    for (failing_allocation = 1; failing_allocation <= total; failing_allocation += stride) {
+    size_t total = faults->calls;
+    for (size_t number = 1; number <= total; number += stride) {
+        fail_allocations(number, number);
         qd_digest got;
         qd_status status = run_job(spec, &got, err);
         if (status == QD_OK && strcmp(got.hex, wanted.hex) != 0)
@@ -65,7 +52,7 @@ int main(int argc, char **argv)
     if (status == QD_OK)
         status = strain(&spec, stride, &err);
     if (status != QD_OK)
-        fprintf(stderr, "allocation %zu: %s: %s\n", failing_allocation, qd_status_code(status), err.message);
+        fprintf(stderr, "allocation %zu: %s: %s\n", faults->first, qd_status_code(status), err.message);
     qd_threads_destroy(spec.threads);
     json_decref(spec.config);
     return status != QD_OK;

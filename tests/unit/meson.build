@@ -14,6 +14,7 @@ unit_tests = [
   'halves',
   'head_kernels',
   'http',
+  'json_text',
   'kernels',
   'norm_kernels',
   'onnx',
@@ -25,8 +26,9 @@ unit_tests = [
   'winograd',
 ]
 
-# This one counts allocations, and makes them fail.
-link_args = {'engine': ['-Wl,--wrap=posix_memalign']}
+# A program that is linked with this can count its allocations, and make them fail.
+faults = declare_dependency(sources: '../tools/faults.c', link_args: '-Wl,--wrap=posix_memalign,--wrap=mmap64')
+more_deps = {'engine': faults, 'json_text': [faults, declare_dependency(link_args: '-Wl,--wrap=malloc')]}
 
 fs = import('fs')
 foreach name : unit_tests
@@ -35,8 +37,7 @@ foreach name : unit_tests
   program = executable(
     'test_' + name,
     'test_' + name + '.c',
-    dependencies: [is_of_kernels ? kernels : service, cmocka],
-    link_args: link_args.get(name, []),
+    dependencies: [is_of_kernels ? kernels : service, cmocka, more_deps.get(name, [])],
   )
   test(name, program, timeout: 300)
 endforeach
@@ -45,10 +46,25 @@ endforeach
 executable('rewrite_onnx', '../tools/rewrite_onnx.c', dependencies: core)
 
 # Likewise, for tests/python/test_strained_files.py.
-executable('strain_files', '../tools/strain_files.c', dependencies: core, link_args: ['-Wl,--wrap=posix_memalign'])
+executable('strain_files', '../tools/strain_files.c', dependencies: [core, faults])
 
 # Likewise, for tests/python/test_hard_jobs.py.
-executable('strain_job', '../tools/strain_job.c', dependencies: core, link_args: ['-Wl,--wrap=posix_memalign'])
+executable('strain_job', '../tools/strain_job.c', dependencies: [core, faults])
+
+# Likewise, for tests/python/faults.py. AddressSanitizer has LeakSanitizer within it.
+sanitizer = get_option('b_sanitize')
+if sanitizer.startswith('address') or (sanitizer == 'none' and not meson.is_cross_build())
+  executable(
+    'frail_quantd',
+    '../tools/frail_quantd.c',
+    objects: quantd.extract_all_objects(recursive: false),
+    dependencies: [service, faults],
+    link_args: [
+      '-Wl,--wrap=rename,--wrap=mkdir,--wrap=open64,--wrap=fopen64,--wrap=fwrite,--wrap=fflush',
+      sanitizer == 'none' ? '-fsanitize=leak' : [],
+    ],
+  )
+endif
 
 # Likewise, for tests/python/test_block_spelling.py.
 executable('spell_blocks', '../tools/spell_blocks.c', dependencies: core)

@@ -1,6 +1,4 @@
 /* Memory plans, sessions, and running out of memory. What the passes make of a graph is tested in tests/python. */
-#include <errno.h>
-
 #include "engine/engine.h"
 #include "engine/memory_plan.h"
 #include "graph/attr.h"
@@ -9,6 +7,7 @@
 #include "onnx/upgrade.h"
 #include "ops/blocks/attributes.h"
 #include "testing.h"
+#include "tests/tools/faults.h"
 
 static qd_error err;
 static qd_graph *graph;
@@ -16,20 +15,6 @@ static qd_builder b;
 static qd_program *program;
 static qd_session *session;
 static const qd_tensor *outputs;
-
-/* The linker sends the allocator's calls here. Those from `first_failure` to `last_failure` fail. */
-static atomic_size_t allocations;
-static size_t first_failure = SIZE_MAX;
-static size_t last_failure;
-
-int real_allocate(void **memory, size_t alignment, size_t bytes) __asm__("__real_posix_memalign");
-int counted_allocate(void **memory, size_t alignment, size_t bytes) __asm__("__wrap_posix_memalign");
-
-int counted_allocate(void **memory, size_t alignment, size_t bytes)
-{
-    size_t number = allocations++;
-    return number >= first_failure && number <= last_failure ? ENOMEM : real_allocate(memory, alignment, bytes);
-}
 
 static int create_graph(void **state)
 {
@@ -51,7 +36,7 @@ static void close_session(void)
 static int destroy_all(void **state)
 {
     (void)state;
-    first_failure = SIZE_MAX;
+    fail_allocations(0, 0);
     close_session();
     qd_graph_destroy(graph);
     release_fenced();
@@ -156,11 +141,11 @@ static size_t run_with_length(size_t length)
     float *want = fenced(length, sizeof *want);
     for (size_t i = 0; i < length; i++)
         want[i] = x[i] * (float)length;
-    size_t before = allocations;
+    size_t before = faults->calls;
     assert_ok(RUN(FLOATS(x, (int64_t)length)));
     assert_output(0, FLOATS(want, (int64_t)length));
     release_fenced();
-    return allocations - before;
+    return faults->calls - before;
 }
 
 static void recent_shapes_are_remembered(void **state)
@@ -402,10 +387,10 @@ static void a_warm_run_neither_allocates_nor_copies(void **state)
     assert_ok(open_session());
     assert_ok(RUN(FLOATS(image, 1, 4, 2, 2), FLOATS(six, 2)));
 
-    size_t before = allocations;
     float *other_image = fenced_floats(QD_COUNT(image), -1, 1);
+    size_t before = faults->calls;
     assert_ok(RUN(FLOATS(other_image, 1, 4, 2, 2), FLOATS(six, 2)));
-    assert_int_equal(allocations, before);
+    assert_int_equal(faults->calls, before);
     assert_ptr_equal(outputs[1].data, other_image);
 }
 
@@ -439,14 +424,12 @@ static void weights_may_be_packed_on_threads(void **state)
 /* Compiles and runs with some allocations failing. Returns false if it did not get as far as those. */
 static bool survive(size_t first, size_t last, float *want)
 {
-    allocations = 0;
-    first_failure = first;
-    last_failure = last;
+    fail_allocations(first, last);
     qd_status status = open_session();
     if (status == QD_OK)
         status = run_network();
-    first_failure = SIZE_MAX;
-    bool has_failed = allocations > first;
+    bool has_failed = faults->calls >= first;
+    fail_allocations(0, 0);
     assert_int_equal(status, has_failed ? QD_OUT_OF_MEMORY : QD_OK);
     if (session) {
         assert_ok(run_network());
@@ -472,7 +455,7 @@ static void any_allocation_may_fail(void **state)
     /* Not in the network itself, since its many nodes would make the next test four times as long. */
     output(qd_build_block_rounding(&b, qd_graph_find(graph, "x"), qd_block_format_find("mx9"), 1));
     prepare_sweep(want);
-    size_t number = 0;
+    size_t number = 1;
     while (survive(number, number, want) && survive(number, SIZE_MAX, want))
         number++;
     assert_true(number > 20);
@@ -488,7 +471,7 @@ static void sweep_passes(void)
     graph->name = name;
     for (size_t length = 0; length < sizeof name; length += 256) {
         memset(name, 'n', length);
-        for (size_t number = 0; survive(number, number, want);)
+        for (size_t number = 1; survive(number, number, want);)
             number++;
     }
 }

@@ -3,12 +3,23 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/json_text.h"
 #include "base/memory.h"
 #include "store/sqlite/tables.h"
 
 #define SELECT_JOBS                                                                                                   \
     "SELECT id, sequence, model, calibration, validation, config, state, stage, progress, attempts, claims, result, " \
     "version, error_code, error_detail, created_at, started_at, finished_at FROM "
+
+static json_t *read_config(qd_transaction *sql, int column)
+{
+    const char *text = qd_sql_text(sql, column);
+    json_t *config = NULL;
+    qd_error err;
+    if (qd_json_load(text, strlen(text), 0, &config, &err) == QD_OUT_OF_MEMORY)
+        qd_sql_fail(sql, err.status, "%s", err.message);
+    return config;
+}
 
 static void read_job(qd_transaction *sql, qd_job_record *job)
 {
@@ -17,7 +28,7 @@ static void read_job(qd_transaction *sql, qd_job_record *job)
     job->sequence = qd_sql_integer(sql, column++);
     for (int input = 0; input < QD_INPUT_COUNT; input++)
         job->inputs[input] = qd_sql_id(sql, column++);
-    job->config = json_loads(qd_sql_text(sql, column++), 0, NULL);
+    job->config = read_config(sql, column++);
     bool state_known = qd_job_state_parse(qd_sql_text(sql, column++), &job->state);
     snprintf(job->stage, sizeof job->stage, "%s", qd_sql_text(sql, column++));
     job->progress = qd_sql_real(sql, column++);
@@ -87,7 +98,7 @@ static qd_id insert_job(qd_transaction *sql, const qd_submission *submission)
 {
     record_inputs(sql, submission);
     const qd_file_record *inputs = submission->inputs;
-    char *config = json_dumps(submission->config, JSON_COMPACT);
+    char *config = qd_json_dump(submission->config, JSON_COMPACT);
     if (!config)
         qd_sql_fail(sql, QD_OUT_OF_MEMORY, "out of memory");
     bool inserted =
