@@ -1,7 +1,9 @@
 #include "store/path.h"
 
-#include <ftw.h>
-#include <stdio.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdalign.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -15,20 +17,30 @@ qd_status qd_local_path_join(qd_local_path *path, const char *folder, const char
     return status;
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *walk)
+/* nftw and opendir allocate, and this must also clear up after memory has run out. */
+static void remove_tree(int parent, const char *name)
 {
-    (void)facts;
-    (void)kind;
-    (void)walk;
-    remove(path);
-    return 0;
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || unlinkat(parent, name, 0) == 0)
+        return;
+    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0)
+        return;
+    alignas(struct dirent64) char entries[4 * sizeof(struct dirent64)];
+    for (ssize_t bytes; (bytes = getdents64(folder, entries, sizeof entries)) > 0;) {
+        for (const char *next = entries; next < entries + bytes;) {
+            const struct dirent64 *entry = (const struct dirent64 *)next;
+            remove_tree(folder, entry->d_name);
+            next += entry->d_reclen;
+        }
+    }
+    close(folder);
+    unlinkat(parent, name, AT_REMOVEDIR);
 }
 
 void qd_local_path_remove(qd_local_path *path)
 {
-    const int open_folders = 8;
     if (path->text[0])
-        nftw(path->text, remove_entry, open_folders, FTW_DEPTH | FTW_PHYS);
+        remove_tree(AT_FDCWD, path->text);
     path->text[0] = '\0';
 }
 
