@@ -66,6 +66,8 @@ def check_against_openapi(response):
 class Service:
     """One data folder, and the process that serves it. Leaving the `with` block asserts a clean stop."""
 
+    executable = QUANTD
+
     def __init__(self, folder, *options, env=None):
         self.data = folder / "data"
         self.log_path = folder / "service.log"
@@ -77,7 +79,7 @@ class Service:
         defaults = {"QUANTD_LISTEN": "127.0.0.1:0", "QUANTD_WORKERS": "1", "QUANTD_THREADS": "2"}
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen(
-                [QUANTD, "serve", "--data", self.data, *options],
+                [self.executable, "serve", "--data", self.data, *options],
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
