@@ -61,6 +61,13 @@ neon_dot_sources = files('lanes/strips.c', 'neon/group_tiles.c', 'neon_dot/tiles
 neon_i8mm_sources = files('lanes/strips.c', 'neon_i8mm/tiles.c')
 subdir('sgemm')
 
+# Instrumenting the vector kernels takes minutes, and they know nothing of threads. ThreadSanitizer sees what kernels
+# read and write on the scalar tier.
+tier = {
+  'include_directories': includes,
+  'override_options': get_option('b_sanitize') == 'thread' ? ['b_sanitize=none', 'optimization=3'] : [],
+}
+
 # An instruction set's flags go on its own library alone, so that the rest runs on any CPU.
 if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mf16c']
@@ -71,15 +78,15 @@ if host_machine.cpu_family() == 'x86_64'
     avx_vnni_flags = simde_flags
     avx512_flags = simde_flags + ['-DQD_EMULATES_AVX512']
   endif
-  avx2 = static_library('avx2', avx2_sources, c_args: avx2_flags, include_directories: includes)
-  avx_vnni = static_library('avx_vnni', avx_vnni_sources, c_args: avx_vnni_flags, include_directories: includes)
-  avx512 = static_library('avx512', avx512_sources, c_args: avx512_flags, include_directories: includes)
+  avx2 = static_library('avx2', avx2_sources, c_args: avx2_flags, kwargs: tier)
+  avx_vnni = static_library('avx_vnni', avx_vnni_sources, c_args: avx_vnni_flags, kwargs: tier)
+  avx512 = static_library('avx512', avx512_sources, c_args: avx512_flags, kwargs: tier)
   core_deps += declare_dependency(link_with: [avx2, avx_vnni, avx512])
 elif host_machine.cpu_family() == 'aarch64'
   dot_flags = ['-march=armv8.2-a+dotprod']
   i8mm_flags = ['-march=armv8.2-a+dotprod+i8mm']
-  neon = static_library('neon', neon_sources, include_directories: includes)
-  neon_dot = static_library('neon_dot', neon_dot_sources, c_args: dot_flags, include_directories: includes)
-  neon_i8mm = static_library('neon_i8mm', neon_i8mm_sources, c_args: i8mm_flags, include_directories: includes)
+  neon = static_library('neon', neon_sources, kwargs: tier)
+  neon_dot = static_library('neon_dot', neon_dot_sources, c_args: dot_flags, kwargs: tier)
+  neon_i8mm = static_library('neon_i8mm', neon_i8mm_sources, c_args: i8mm_flags, kwargs: tier)
   core_deps += declare_dependency(link_with: [neon, neon_dot, neon_i8mm])
 endif
