@@ -7,7 +7,8 @@
 #include "base/numbers.h"
 
 static const qd_route routes[] = {
-    {"POST", "/quantize", .handle = qd_quantize_post, .body = QD_JOB_BODY, .query_keys = "wait"},
+    {"POST", "/quantize", .handle = qd_quantize_post, .admit = qd_quantize_admit, .body = QD_JOB_BODY,
+     .query_keys = "wait"},
 
     {"GET", "/jobs", .handle = qd_jobs_list, .query_keys = "state, tag, limit, cursor"},
     {"GET", "/jobs/{id}", .handle = qd_jobs_get, .query_keys = "wait"},

@@ -8,6 +8,7 @@ typedef struct qd_route {
     const char *method;
     const char *pattern; /* A {placeholder} stands for one segment. */
     qd_handler *handle;
+    qd_handler *admit; /* May refuse the request before its body is read; may be NULL. */
     qd_body_kind body;
     const char *query_keys; /* Those that it takes, as qd_words_have reads them; NULL for none. */
     bool is_probe;          /* Needs no token. */

@@ -76,7 +76,8 @@ static qd_status admit(const qd_server *server, exchange *current, qd_error *err
     QD_TRY(check_encodings(request, err));
 
     qd_body_headers headers = {qd_request_header(request, MHD_HTTP_HEADER_CONTENT_TYPE), declared_length(request)};
-    return qd_body_init(&request->body, current->route->body, headers, &server->service.store->scratch, err);
+    QD_TRY(qd_body_init(&request->body, current->route->body, headers, &server->service.store->scratch, err));
+    return current->route->admit ? current->route->admit(request, err) : QD_OK;
 }
 
 /* An early answer closes the connection, and a client that is still writing then sees a reset instead of the error.
@@ -190,7 +191,7 @@ static size_t unescape(void *context, struct MHD_Connection *connection, char *t
 
 static qd_status start(qd_server *server, qd_scheduler_options inference, qd_error *err)
 {
-    QD_TRY(qd_model_cache_create(server->service.store->blobs, inference, &server->service.models, err));
+    QD_TRY(qd_model_cache_create(server->service.store, inference, &server->service.models, err));
     QD_TRY(qd_traffic_create(&server->service.traffic, err));
     int listener;
     QD_TRY(qd_address_listen(&server->address, &listener, err));
@@ -216,6 +217,7 @@ qd_status qd_server_create(const qd_server_options *options, qd_server **server,
         return qd_fail_memory(err);
     created->service.store = options->store;
     created->service.pool = options->pool;
+    created->service.max_queue = options->max_queue;
     created->tokens = options->tokens;
     created->address = options->address;
 

@@ -15,6 +15,7 @@ typedef struct qd_server_options {
     const qd_tokens *tokens; /* NULL lets everybody in. */
     qd_store *store;
     qd_pool *pool;
+    size_t max_queue; /* 0 for no limit. */
     qd_scheduler_options inference;
 } qd_server_options;
 

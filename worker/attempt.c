@@ -1,15 +1,19 @@
 #include "worker/attempt.h"
 
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
-
-#include "base/file.h"
-#include "base/json.h"
-#include "base/json_text.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "worker/order.h"
 #include "worker/protocol.h"
+
+/* In the two phases that may take long, a thread of libuv's has all the members from `job` on. */
+typedef enum phase {
+    FETCHING,
+    RUNNING,
+    SETTLING,
+    UNSETTLED, /* The store failed, and is to be tried again. */
+    OVER,
+} phase;
 
 typedef enum outcome {
     LOST, /* Until the process says otherwise. */
@@ -22,151 +26,22 @@ struct qd_attempt {
     const qd_workplace *place;
     size_t slot;
     qd_claim claim;
-    qd_local_path folder;
-    qd_process *process; /* NULL once it has ended. */
+    phase phase;
+    uv_work_t work;
+    qd_process *process; /* Only while it is RUNNING. */
+    double renewed_ms;
+    bool is_void; /* The claim is another's, or may be. */
+    bool is_interrupted;
 
+    qd_job_record job;
+    qd_order order;
+    bool is_ready;
+    bool is_settled;
     outcome outcome;
     qd_error cause; /* Of LOST and FAILED; of DELIVERED, unless its status is QD_OK, how the result falls short. */
     qd_staged_file result;
     json_t *report; /* A string. */
 };
-
-/* Starting */
-
-static qd_status describe_inputs(qd_blobs *blobs, const qd_job_record *job, json_t *order, qd_error *err)
-{
-    for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++) {
-        const qd_id *id = &job->inputs[input];
-        if (!qd_id_is_set(id))
-            continue;
-        qd_local_path path;
-        QD_TRY(blobs->fetch(blobs, qd_job_input_kind(input), id, &path, err));
-        json_t *file = json_pack("{s:s, s:s}", "id", id->text, "path", path.text);
-        if (json_object_set_new(order, qd_job_input_name(input), file) != 0)
-            return qd_fail(err, QD_IO_ERROR, "cannot hand %s to the job: is the path UTF-8?", path.text);
-    }
-    return QD_OK;
-}
-
-static qd_status save_order(const json_t *order, const char *folder, qd_error *err)
-{
-    qd_local_path path;
-    QD_TRY(qd_local_path_join(&path, folder, QD_ORDER_FILE, err));
-    char *text = qd_json_dump(order, JSON_COMPACT);
-    qd_status status = text ? qd_file_write(path.text, text, strlen(text), QD_NO_SYNC, err) : qd_fail_memory(err);
-    free(text);
-    return status;
-}
-
-static qd_status prepare_folder(qd_attempt *attempt, const qd_job_record *job, qd_error *err)
-{
-    const qd_workplace *place = attempt->place;
-    QD_TRY(qd_scratch_make_folder(&place->store->scratch, &attempt->folder, err));
-    QD_TRY(qd_local_path_join(&attempt->result.path, attempt->folder.text, QD_RESULT_FILE, err));
-
-    json_t *order = json_pack("{s:i, s:i, s:s?, s:i, s:O}", "parent", (int)getpid(), "threads", (int)place->job_threads,
-                              "device", place->device, "slot", (int)attempt->slot, "config", job->config);
-    qd_log_options log = qd_log_configuration();
-    order = qd_json_with_member(
-        order, "log", json_pack("{s:s, s:i, s:i}", "job", job->id.text, "format", log.format, "level", log.level));
-    qd_status status = order ? describe_inputs(place->store->blobs, job, order, err) : qd_fail_memory(err);
-    if (status == QD_OK)
-        status = save_order(order, attempt->folder.text, err);
-    json_decref(order);
-    return status;
-}
-
-static void on_message(void *context, json_t *message)
-{
-    qd_attempt *attempt = context;
-    qd_records *records = attempt->place->store->records;
-    const char *word;
-    const char *detail;
-    double progress;
-    json_int_t bytes;
-    json_t *report;
-    qd_error err;
-
-    if (json_unpack(message, "{s:s, s:F}", "stage", &word, "progress", &progress) == 0) {
-        if (records->queue->advance(records, &attempt->claim, word, progress, &err) == QD_CONFLICT)
-            qd_process_kill(attempt->process);
-    } else if (json_unpack(message, "{s:s, s:s}", "code", &word, "detail", &detail) == 0) {
-        attempt->outcome = FAILED;
-        qd_error_set(&attempt->cause, qd_status_from_code(word), "%s", detail);
-    } else if (json_unpack(message, "{s:s, s:I, s:o}", "id", &word, "bytes", &bytes, "report", &report) == 0) {
-        attempt->outcome = DELIVERED;
-        attempt->result.record = (qd_file_record){.kind = QD_MODEL_FILE, .id = qd_id_from(word), .bytes = bytes};
-        attempt->report = json_incref(report);
-        if (json_unpack(message, "{s:s}", "shortfall", &detail) == 0)
-            qd_error_set(&attempt->cause, QD_BUDGET_NOT_MET, "%s", detail);
-    }
-}
-
-static void on_end(void *context, const qd_error *how)
-{
-    qd_attempt *attempt = context;
-    attempt->process = NULL;
-    if (attempt->outcome == LOST)
-        attempt->cause = *how;
-    attempt->place->on_process_end(attempt->place->context);
-}
-
-/* If this fails, the attempt is simply one that has ended. */
-static void launch(qd_attempt *attempt, const qd_job_record *job)
-{
-    const qd_process_listener listener = {.on_message = on_message, .on_end = on_end, .context = attempt};
-    qd_error *cause = &attempt->cause;
-    if (prepare_folder(attempt, job, cause) != QD_OK)
-        attempt->outcome = FAILED;
-    else if (qd_process_start(attempt->place->loop, attempt->folder.text, listener, &attempt->process, cause) == QD_OK)
-        qd_log(QD_LOG_INFO, "job %s: attempt %d started in process %d", job->id.text, (int)job->attempts,
-               qd_process_id(attempt->process));
-}
-
-qd_status qd_attempt_start(const qd_workplace *place, size_t slot, qd_attempt **attempt, qd_error *err)
-{
-    qd_attempt *started = QD_NEW(qd_attempt);
-    if (!started)
-        return qd_fail_memory(err);
-    started->place = place;
-    started->slot = slot;
-
-    qd_records *records = place->store->records;
-    qd_job_record job;
-    qd_status status = records->queue->claim(records, &started->claim, &job, err);
-    if (status != QD_OK) {
-        qd_attempt_destroy(started);
-        return status;
-    }
-    launch(started, &job);
-    qd_job_record_deinit(&job);
-    *attempt = started;
-    return QD_OK;
-}
-
-/* Running */
-
-bool qd_attempt_is_running(const qd_attempt *attempt)
-{
-    return attempt->process != NULL;
-}
-
-void qd_attempt_check(qd_attempt *attempt)
-{
-    qd_records *records = attempt->place->store->records;
-    qd_error err;
-    if (attempt->process && records->queue->check(records, &attempt->claim, &err) == QD_CONFLICT)
-        qd_process_kill(attempt->process);
-}
-
-void qd_attempt_interrupt(qd_attempt *attempt)
-{
-    if (!attempt->process)
-        return;
-    if (attempt->outcome == LOST)
-        attempt->outcome = INTERRUPTED;
-    qd_process_kill(attempt->process);
-}
 
 /* Ending */
 
@@ -198,7 +73,7 @@ static qd_status record_outcome(qd_attempt *attempt, qd_error *err)
         break;
     case INTERRUPTED:
         QD_TRY(queue->release(store->records, claim, err));
-        qd_log(QD_LOG_INFO, "job %s: queued again for the next start", claim->job.text);
+        qd_log(QD_LOG_INFO, "job %s: queued again, since its worker is stopping", claim->job.text);
         break;
     case LOST:
         QD_TRY(queue->retry(store->records, claim, &attempt->cause, err));
@@ -208,27 +83,198 @@ static qd_status record_outcome(qd_attempt *attempt, qd_error *err)
     return QD_OK;
 }
 
-qd_status qd_attempt_settle(qd_attempt *attempt, qd_error *err)
+/* Trouble that may pass, or that another machine may not have, costs an attempt instead of the job. */
+static void blame(qd_attempt *attempt, const qd_error *cause)
 {
-    qd_status status = record_outcome(attempt, err);
-    /* On a full disk, this may be what makes room for the record. */
-    qd_local_path_remove(&attempt->folder);
+    attempt->outcome = cause->status == QD_UNAVAILABLE ? LOST : FAILED;
+    attempt->cause = *cause;
+}
+
+static void settle(uv_work_t *work)
+{
+    qd_attempt *attempt = work->data;
+    const char *job = attempt->claim.job.text;
+    qd_error err;
+    if (attempt->outcome != DELIVERED)
+        qd_order_clear(&attempt->order); /* On a full disk, this may be what makes room for the record. */
+    qd_status status = record_outcome(attempt, &err);
+    qd_order_clear(&attempt->order);
+
+    attempt->is_settled = status == QD_OK || status == QD_CONFLICT;
     if (status == QD_CONFLICT) {
-        qd_log(QD_LOG_INFO, "job %s: stopped, since it was cancelled", attempt->claim.job.text);
-        return QD_OK;
+        qd_log(QD_LOG_INFO, "job %s: stopped, since it was cancelled or its lease ran out", job);
+    } else if (status != QD_OK) {
+        qd_log(QD_LOG_ERROR, "job %s: cannot record how it ended: %s", job, err.message);
+        qd_error_prefix(&err, "cannot store the result");
+        if (attempt->outcome == DELIVERED)
+            blame(attempt, &err);
     }
-    if (status != QD_OK && attempt->outcome == DELIVERED) {
+}
+
+/* After a failure it is the pool's timer that tries again. At a stop, the job is left to its lease. */
+static void after_settling(uv_work_t *work, int code)
+{
+    (void)code;
+    qd_attempt *attempt = work->data;
+    attempt->phase = attempt->is_settled || attempt->is_interrupted ? OVER : UNSETTLED;
+    if (attempt->phase == OVER)
+        attempt->place->on_over(attempt->place->context);
+}
+
+static void begin_settling(qd_attempt *attempt)
+{
+    attempt->phase = SETTLING;
+    if (attempt->outcome == LOST && attempt->is_interrupted)
+        attempt->outcome = INTERRUPTED;
+    uv_queue_work(attempt->place->loop, &attempt->work, settle, after_settling);
+}
+
+/* Running */
+
+static void give_up(qd_attempt *attempt)
+{
+    attempt->is_void = true;
+    if (attempt->process)
+        qd_process_kill(attempt->process);
+}
+
+static void on_message(void *context, json_t *message)
+{
+    qd_attempt *attempt = context;
+    qd_records *records = attempt->place->store->records;
+    const char *word;
+    const char *detail;
+    double progress;
+    json_int_t bytes;
+    json_t *report;
+    qd_error err;
+
+    if (json_unpack(message, "{s:s, s:F}", "stage", &word, "progress", &progress) == 0) {
+        if (records->queue->advance(records, &attempt->claim, word, progress, &err) == QD_CONFLICT)
+            give_up(attempt);
+    } else if (json_unpack(message, "{s:s, s:s}", "code", &word, "detail", &detail) == 0) {
         attempt->outcome = FAILED;
-        attempt->cause = *err;
-        qd_error_prefix(&attempt->cause, "cannot store the result");
+        qd_error_set(&attempt->cause, qd_status_from_code(word), "%s", detail);
+    } else if (json_unpack(message, "{s:s, s:I, s:o}", "id", &word, "bytes", &bytes, "report", &report) == 0) {
+        attempt->outcome = DELIVERED;
+        attempt->cause.status = QD_OK;
+        attempt->result.record = (qd_file_record){.kind = QD_MODEL_FILE, .id = qd_id_from(word), .bytes = bytes};
+        attempt->report = json_incref(report);
+        if (json_unpack(message, "{s:s}", "shortfall", &detail) == 0)
+            qd_error_set(&attempt->cause, QD_BUDGET_NOT_MET, "%s", detail);
     }
-    return status;
+}
+
+static void on_end(void *context, const qd_error *how)
+{
+    qd_attempt *attempt = context;
+    attempt->process = NULL;
+    if (attempt->outcome == LOST && !attempt->is_void)
+        attempt->cause = *how;
+    begin_settling(attempt);
+}
+
+static void keep_lease(qd_attempt *attempt)
+{
+    qd_records *records = attempt->place->store->records;
+    int64_t lease_ms = attempt->place->lease_ms;
+    double now_ms = qd_clock_ms();
+    double age_ms = now_ms - attempt->renewed_ms;
+    bool renews = age_ms * QD_RENEWALS_PER_LEASE >= (double)lease_ms;
+    qd_error err;
+    qd_status status = renews ? records->queue->renew(records, &attempt->claim, lease_ms, &err)
+                              : records->queue->check(records, &attempt->claim, &err);
+    if (renews && status == QD_OK)
+        attempt->renewed_ms = now_ms;
+    else if (renews && status != QD_CONFLICT)
+        qd_log(QD_LOG_WARNING, "job %s: cannot renew its lease: %s", attempt->claim.job.text, err.message);
+    /* Whoever cannot reach the store for a whole lease must take it that the job has gone to another. */
+    if (status == QD_CONFLICT || (status != QD_OK && age_ms >= (double)lease_ms))
+        give_up(attempt);
+}
+
+void qd_attempt_tend(qd_attempt *attempt)
+{
+    if (!attempt->is_void)
+        keep_lease(attempt);
+    if (attempt->phase == UNSETTLED)
+        begin_settling(attempt);
+}
+
+void qd_attempt_interrupt(qd_attempt *attempt)
+{
+    attempt->is_interrupted = true;
+    if (attempt->phase == FETCHING)
+        uv_cancel((uv_req_t *)&attempt->work);
+    else if (attempt->phase == RUNNING)
+        qd_process_kill(attempt->process);
+    else if (attempt->phase == UNSETTLED)
+        begin_settling(attempt);
+}
+
+bool qd_attempt_is_over(const qd_attempt *attempt)
+{
+    return attempt->phase == OVER;
+}
+
+/* Starting */
+
+static void fetch(uv_work_t *work)
+{
+    qd_attempt *attempt = work->data;
+    qd_error err;
+    if (qd_order_write(&attempt->order, attempt->place, attempt->slot, &attempt->job, &err) == QD_OK &&
+        qd_local_path_join(&attempt->result.path, attempt->order.folder.text, QD_RESULT_FILE, &err) == QD_OK)
+        attempt->is_ready = true;
+    else
+        blame(attempt, &err);
+}
+
+static void after_fetching(uv_work_t *work, int code)
+{
+    (void)code;
+    qd_attempt *attempt = work->data;
+    const qd_process_listener listener = {.on_message = on_message, .on_end = on_end, .context = attempt};
+    if (!attempt->is_ready || attempt->is_void || attempt->is_interrupted ||
+        qd_process_start(attempt->place->loop, attempt->order.folder.text, listener, &attempt->process,
+                         &attempt->cause) != QD_OK) {
+        begin_settling(attempt);
+        return;
+    }
+    attempt->phase = RUNNING;
+    qd_log(QD_LOG_INFO, "job %s: attempt %d started in process %d", attempt->job.id.text, (int)attempt->job.attempts,
+           qd_process_id(attempt->process));
+}
+
+qd_status qd_attempt_start(const qd_workplace *place, size_t slot, qd_attempt **attempt, qd_error *err)
+{
+    qd_attempt *started = QD_NEW(qd_attempt);
+    if (!started)
+        return qd_fail_memory(err);
+    *started = (qd_attempt){
+        .place = place,
+        .slot = slot,
+        .work.data = started,
+        .renewed_ms = qd_clock_ms(),
+        .cause = {QD_WORKER_CRASHED, "the worker could not renew its lease"},
+    };
+
+    qd_records *records = place->store->records;
+    qd_status status = records->queue->claim(records, place->lease_ms, &started->claim, &started->job, err);
+    if (status != QD_OK) {
+        qd_free(started);
+        return status;
+    }
+    uv_queue_work(place->loop, &started->work, fetch, after_fetching);
+    *attempt = started;
+    return QD_OK;
 }
 
 void qd_attempt_destroy(qd_attempt *attempt)
 {
     if (!attempt)
         return;
+    qd_job_record_deinit(&attempt->job);
     json_decref(attempt->report);
     qd_free(attempt);
 }

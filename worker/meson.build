@@ -1,1 +1,1 @@
-service_sources += files('attempt.c', 'body.c', 'pool.c', 'process.c')
+service_sources += files('attempt.c', 'body.c', 'janitor.c', 'order.c', 'pool.c', 'process.c')

@@ -1,4 +1,5 @@
-/* The pool that runs queued jobs, each in a process of its own, from a libuv loop.
+/* The pool that runs queued jobs, each in a process of its own, from a libuv loop. It also queues again the jobs of
+ * pools that were lost, and tidies the store. Any number of pools may share one store.
  * The processes die with the loop's thread, so that should be the main one. */
 #ifndef QD_WORKER_POOL_H
 #define QD_WORKER_POOL_H
@@ -13,6 +14,8 @@ typedef struct qd_pool_options {
     size_t workers;     /* Jobs at a time; with 0 they stay queued. */
     size_t job_threads; /* For each. */
     const char *device; /* As in --device. May be NULL, and must outlive the pool. */
+    double lease_s;     /* For how long a job stays this pool's with no word from it. */
+    double retention_s; /* For how long ended jobs are kept; may be INFINITY. */
 } qd_pool_options;
 
 /* The pool starts work once the loop runs, and keeps the loop running until it has been stopped. */

@@ -1,6 +1,5 @@
 #include "api/http/reply.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -85,12 +84,9 @@ static const struct {
 
 qd_status qd_reply_file(qd_request *request, const qd_file_record *file, qd_error *err)
 {
-    qd_blobs *blobs = request->service->store->blobs;
-    qd_local_path path;
-    QD_TRY(blobs->fetch(blobs, file->kind, &file->id, &path, err));
-    int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return qd_fail_errno(err, "cannot open %s", path.text);
+    qd_fetched fetched;
+    QD_TRY(qd_store_fetch(request->service->store, file->kind, &file->id, &fetched, err));
+    int descriptor = fetched.descriptor; /* The response takes it over. */
 
     qd_archive_kind kind = qd_archive_kind_of(&(qd_region){descriptor, .bytes = (uint64_t)file->bytes});
     struct MHD_Response *response = MHD_create_response_from_fd64((uint64_t)file->bytes, descriptor);
@@ -176,6 +172,8 @@ qd_status qd_reply_error(qd_request *request, const qd_error *cause, qd_error *e
     QD_TRY((is_v2 ? reply_v2_error : reply_problem)(request, http_status, cause, err));
     if (cause->status == QD_UNAUTHORIZED)
         return qd_reply_header(request, MHD_HTTP_HEADER_WWW_AUTHENTICATE, err, "Bearer");
+    if (cause->status == QD_QUEUE_FULL)
+        return qd_reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, err, "5");
     return QD_OK;
 }
 

@@ -14,6 +14,7 @@
 typedef struct qd_service {
     qd_store *store;
     qd_pool *pool;
+    size_t max_queue;
     qd_model_cache *models;
     struct qd_traffic *traffic;
     atomic_bool stopping;

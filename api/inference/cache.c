@@ -20,7 +20,7 @@ struct qd_loaded_model {
 
 /* Loading, running and unloading all happen outside the lock. */
 struct qd_model_cache {
-    qd_blobs *blobs;
+    qd_store *store;
     qd_scheduler *scheduler;
     qd_scheduler_options options;
     pthread_mutex_t lock;
@@ -43,13 +43,13 @@ static void unlock_and_announce(qd_model_cache *cache)
     pthread_mutex_unlock(&cache->lock);
 }
 
-qd_status qd_model_cache_create(qd_blobs *blobs, qd_scheduler_options options, qd_model_cache **cache, qd_error *err)
+qd_status qd_model_cache_create(qd_store *store, qd_scheduler_options options, qd_model_cache **cache, qd_error *err)
 {
     qd_model_cache *created = QD_NEW(qd_model_cache);
     if (!created)
         return qd_fail_memory(err);
     *created = (qd_model_cache){
-        .blobs = blobs,
+        .store = store,
         .options = options,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .changed = PTHREAD_COND_INITIALIZER,
@@ -121,10 +121,12 @@ static void log_loading(const qd_model_cache *cache, const qd_id *id, const qd_p
 
 static qd_status compile(const qd_model_cache *cache, const qd_id *id, qd_program **program, qd_error *err)
 {
-    qd_local_path path;
-    QD_TRY(cache->blobs->fetch(cache->blobs, QD_MODEL_FILE, id, &path, err));
+    qd_fetched file;
+    QD_TRY(qd_store_fetch(cache->store, QD_MODEL_FILE, id, &file, err));
     qd_graph *graph;
-    QD_TRY(qd_onnx_load(path.text, &graph, err));
+    qd_status status = qd_onnx_load(file.path.text, &graph, err);
+    qd_fetched_close(&file);
+    QD_TRY(status);
     qd_compile_options options = {
         .threads = cache->options.threads,
         .proves_batching = cache->options.max_batch > 1,

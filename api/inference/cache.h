@@ -4,13 +4,13 @@
 #define QD_API_INFERENCE_CACHE_H
 
 #include "api/inference/scheduler.h"
-#include "store/blobs.h"
+#include "store/store.h"
 
 typedef struct qd_model_cache qd_model_cache;
 typedef struct qd_loaded_model qd_loaded_model;
 
-/* `blobs` must outlive the cache. */
-qd_status qd_model_cache_create(qd_blobs *blobs, qd_scheduler_options options, qd_model_cache **cache, qd_error *err);
+/* `store` must outlive the cache. */
+qd_status qd_model_cache_create(qd_store *store, qd_scheduler_options options, qd_model_cache **cache, qd_error *err);
 
 /* Only once every model has been released. Accepts NULL. */
 void qd_model_cache_destroy(qd_model_cache *cache);

@@ -4,7 +4,7 @@
 
 #include "api/http/request.h"
 
-qd_handler qd_quantize_post;
+qd_handler qd_quantize_admit, qd_quantize_post;
 
 qd_handler qd_jobs_list, qd_jobs_get, qd_jobs_delete, qd_jobs_cancel, qd_jobs_get_model, qd_jobs_get_report;
 

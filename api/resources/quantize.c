@@ -82,14 +82,14 @@ static qd_status take_fingerprint(qd_request *request, const json_t *order, qd_s
 }
 
 static qd_status find_stored(qd_store *store, qd_file_kind kind, const char *reference, qd_file_record *file,
-                             qd_local_path *path, qd_error *err)
+                             qd_fetched *fetched, qd_error *err)
 {
     QD_TRY(qd_store_resolve(store, kind, reference, file, err));
-    return store->blobs->fetch(store->blobs, kind, &file->id, path, err);
+    return qd_store_fetch(store, kind, &file->id, fetched, err);
 }
 
 static qd_status find_inputs(const qd_request *request, const json_t *order, qd_submission *submission,
-                             qd_local_path paths[QD_INPUT_COUNT], qd_error *err)
+                             qd_local_path paths[QD_INPUT_COUNT], qd_fetched stored[QD_INPUT_COUNT], qd_error *err)
 {
     for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++) {
         const qd_upload *upload = request->body.inputs[input];
@@ -100,8 +100,9 @@ static qd_status find_inputs(const qd_request *request, const json_t *order, qd_
             paths[input] = upload->file.path;
         } else if (reference) {
             QD_TRY_IN(find_stored(request->service->store, qd_job_input_kind(input), reference,
-                                  &submission->inputs[input], &paths[input], err),
+                                  &submission->inputs[input], &stored[input], err),
                       err, "%s", qd_job_input_name(input));
+            paths[input] = stored[input].path;
         }
     }
     return QD_OK;
@@ -114,19 +115,32 @@ static qd_job_file job_file(const qd_submission *submission, const qd_local_path
     return qd_id_is_set(id) ? (qd_job_file){.path = paths[input].text, .id = id->text} : (qd_job_file){0};
 }
 
-static qd_status queue_job(qd_request *request, const json_t *order, qd_submission *submission, qd_job_record *job,
+/* Gives the submission its config. */
+static qd_status check_job(const json_t *order, const qd_local_path paths[QD_INPUT_COUNT], qd_submission *submission,
                            qd_error *err)
 {
-    qd_local_path paths[QD_INPUT_COUNT];
-    QD_TRY(find_inputs(request, order, submission, paths, err));
     const qd_job_spec spec = {
         .model = job_file(submission, paths, QD_INPUT_MODEL),
         .calibration = job_file(submission, paths, QD_INPUT_CALIBRATION),
         .validation = job_file(submission, paths, QD_INPUT_VALIDATION),
         .config = member_of(order, "config"),
     };
-    QD_TRY(qd_job_check(&spec, &submission->config, err));
-    qd_status status = qd_store_add_job(request->service->store, submission, paths, job, err);
+    return qd_job_check(&spec, &submission->config, err);
+}
+
+static qd_status queue_job(qd_request *request, const json_t *order, qd_submission *submission, qd_job_record *job,
+                           qd_error *err)
+{
+    qd_local_path paths[QD_INPUT_COUNT];
+    qd_fetched stored[QD_INPUT_COUNT] = {0};
+    qd_status status = find_inputs(request, order, submission, paths, stored, err);
+    if (status == QD_OK)
+        status = check_job(order, paths, submission, err);
+    for (int input = 0; input < QD_INPUT_COUNT; input++)
+        qd_fetched_close(&stored[input]);
+    QD_TRY(status);
+
+    status = qd_store_add_job(request->service->store, submission, paths, job, err);
     json_decref(submission->config);
     QD_TRY(status);
 
@@ -135,10 +149,24 @@ static qd_status queue_job(qd_request *request, const json_t *order, qd_submissi
     return QD_OK;
 }
 
+/* As much of it as the headers tell. */
+static qd_submission begin_submission(const qd_request *request)
+{
+    return (qd_submission){.key = qd_request_header(request, "Idempotency-Key"),
+                           .max_queue = request->service->max_queue};
+}
+
+qd_status qd_quantize_admit(qd_request *request, qd_error *err)
+{
+    qd_records *records = request->service->store->records;
+    const qd_submission submission = begin_submission(request);
+    return records->jobs->admit(records, &submission, err);
+}
+
 static qd_status submit(qd_request *request, const json_t *order, qd_job_record *job, qd_error *err)
 {
     QD_TRY(check_order(order, err));
-    qd_submission submission = {.key = qd_request_header(request, "Idempotency-Key")};
+    qd_submission submission = begin_submission(request);
     if (submission.key) {
         QD_TRY(take_fingerprint(request, order, &submission, err));
         qd_records *records = request->service->store->records;

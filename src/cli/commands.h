@@ -14,6 +14,7 @@ enum {
 int qd_command_serve(int argc, char **argv);
 int qd_command_job(int argc, char **argv);
 int qd_command_health(int argc, char **argv);
+int qd_command_verify(int argc, char **argv);
 int qd_command_quantize(int argc, char **argv);
 int qd_command_run(int argc, char **argv);
 int qd_command_bench(int argc, char **argv);

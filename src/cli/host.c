@@ -1,5 +1,6 @@
 #include "cli/host.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -8,7 +9,8 @@
 #include "base/numbers.h"
 
 enum {
-    CORES_PER_WORKER = 4
+    CORES_PER_WORKER = 4,
+    DEFAULT_LEASE_S = 30,
 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
@@ -25,7 +27,18 @@ qd_host_settings qd_host_defaults(void)
     return (qd_host_settings){
         .data = "./quantd-data",
         .pool.workers = QD_MAX(qd_cpu_count() / CORES_PER_WORKER, 1),
+        .pool.lease_s = DEFAULT_LEASE_S,
+        .pool.retention_s = INFINITY,
     };
+}
+
+qd_status qd_host_check(const qd_host_settings *settings, qd_error *err)
+{
+    if (settings->pool.lease_s < 0.1)
+        return qd_fail(err, QD_INVALID_REQUEST, "--lease must be at least 100ms");
+    if (settings->pool.retention_s == 0)
+        return qd_fail(err, QD_INVALID_REQUEST, "--retention must be more than 0: leave it out to keep jobs for ever");
+    return QD_OK;
 }
 
 /* Closes every handle on the loop, so that it returns once the job processes are gone. With the watchers closed, a

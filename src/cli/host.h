@@ -20,11 +20,18 @@ typedef struct qd_host_settings {
 
 qd_host_settings qd_host_defaults(void);
 
+/* Refuses settings that the table of options lets through. */
+qd_status qd_host_check(const qd_host_settings *settings, qd_error *err);
+
 /* clang-format off */
 #define QD_HOST_OPTIONS(settings)                                                                                      \
     {"--data", "DIR", "where to keep models, datasets and jobs (default: ./quantd-data)", .text = &(settings)->data},  \
     {"--workers", "N", "jobs at a time (default: one for every four cores)",                                           \
      .count = &(settings)->pool.workers, .most = QD_MAX_WORKERS},                                                      \
+    {"--lease", "DURATION", "after how long a silent worker's job goes to another (default: 30s)",                     \
+     .seconds = &(settings)->pool.lease_s},                                                                            \
+    {"--retention", "DURATION", "how long to keep ended jobs, and files that only they have (default: for ever)",      \
+     .seconds = &(settings)->pool.retention_s},                                                                        \
     {"--log-format", "text|json", "the form of the lines on standard error (default: text)",                           \
      .parse = qd_log_parse_format, .target = &(settings)->log},                                                        \
     {"--log-level", "LEVEL", "the least that is logged: debug, info, warning or error (default: info)",                \

@@ -25,6 +25,7 @@ static const command commands[] = {
     {"inspect", qd_command_inspect, "list what is in a model, and whether quantd can run it"},
     {"operators", qd_command_operators, "list the operators that quantd runs"},
     {"health", qd_command_health, "ask a running service whether it is well"},
+    {"verify", qd_command_verify, "check a data folder for damage"},
     {"job", qd_command_job, NULL},
     {"worker", NULL, NULL},
 };

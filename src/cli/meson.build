@@ -17,4 +17,5 @@ cli_sources = files(
   'service.c',
   'summary.c',
   'survey.c',
+  'verify.c',
 )

@@ -4,7 +4,8 @@
 #include "cli/service.h"
 
 enum {
-    DEFAULT_MAX_BATCH = 16
+    DEFAULT_MAX_BATCH = 16,
+    DEFAULT_MAX_QUEUE = 10000,
 };
 
 static qd_status choose_address(const char *listen, bool no_auth, qd_service_settings *chosen, qd_error *err)
@@ -28,6 +29,7 @@ int qd_command_serve(int argc, char **argv)
     qd_service_settings chosen = {
         .host = qd_host_defaults(),
         .server.inference.max_batch = DEFAULT_MAX_BATCH,
+        .server.max_queue = DEFAULT_MAX_QUEUE,
     };
     qd_server_options *server = &chosen.server;
     const qd_option options[] = {
@@ -35,6 +37,7 @@ int qd_command_serve(int argc, char **argv)
         QD_HOST_OPTIONS(&chosen.host),
         {"--max-batch", "N", "the most requests merged into one run; 1 turns merging off (default: 16)",
          .count = &server->inference.max_batch},
+        {"--max-queue", "N", "the most jobs that may wait; more get 429 (default: 10000)", .count = &server->max_queue},
         {"--token-file", "FILE", "require one of these bearer tokens, one a line", .text = &chosen.token_file},
         {"--no-auth", .help = "require no token, even on an address that is not loopback", .flag = &no_auth},
 
@@ -43,10 +46,8 @@ int qd_command_serve(int argc, char **argv)
         {.name = "--tls-key"},
         {.name = "--allow-uri"},
         {.name = "--max-upload"},
-        {.name = "--max-queue"},
         {.name = "--job-memory"},
         {.name = "--model-memory"},
-        {.name = "--retention"},
         {.name = "--models"},
         {.name = "--database"},
         {.name = "--blobs"},
@@ -59,9 +60,11 @@ int qd_command_serve(int argc, char **argv)
 
     if (server->inference.max_batch == 0)
         return qd_usage_error(&usage, "--max-batch must be at least 1, which turns merging off");
+    if (server->max_queue == 0)
+        return qd_usage_error(&usage, "--max-queue must be at least 1, since every job waits before it runs");
 
     qd_error err;
-    if (choose_address(listen, no_auth, &chosen, &err) != QD_OK)
+    if (qd_host_check(&chosen.host, &err) != QD_OK || choose_address(listen, no_auth, &chosen, &err) != QD_OK)
         return qd_usage_error(&usage, "%s", err.message);
     qd_log_configure(chosen.host.log);
     return qd_command_exit(qd_service_run(&chosen, &err), &err);

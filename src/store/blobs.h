@@ -1,4 +1,5 @@
-/* The blob store: the bytes of files, kept under their ids and never changed. Safe from any thread. */
+/* The blob store: the bytes of files, which never change. It knows nothing of what is wanted (see qd_blob_records).
+ * Safe from any thread. A call may take as long as a transfer does, so none belongs on a loop's thread. */
 #ifndef QD_STORE_BLOBS_H
 #define QD_STORE_BLOBS_H
 
@@ -7,16 +8,30 @@
 
 typedef struct qd_blobs qd_blobs;
 
-struct qd_blobs {
-    /* Stores the scratch file `source`, which may be gone afterwards. On QD_OK the blob survives a loss of power. */
-    qd_status (*put)(qd_blobs *blobs, qd_file_kind kind, const qd_id *id, const char *source, qd_error *err);
+/* A local file with a blob's bytes, to be read only. While it is open, no cache drops it from its path; if the blob is
+ * removed, the descriptor still reads it. Zeroed, it is closed. */
+typedef struct qd_fetched {
+    qd_local_path path;
+    int descriptor;
+} qd_fetched;
 
-    /* Gives a local file with the blob's bytes, to be read only. Once open, it stays readable if the blob is removed.
-     */
-    qd_status (*fetch)(qd_blobs *blobs, qd_file_kind kind, const qd_id *id, qd_local_path *path, qd_error *err);
+void qd_fetched_close(qd_fetched *file);
+
+typedef qd_status qd_blob_visitor(void *context, const qd_blob *blob, qd_error *err);
+
+struct qd_blobs {
+    /* Stores the scratch file `source`, which may be gone afterwards, in place of whatever is there. On QD_OK the blob
+     * survives a loss of power. */
+    qd_status (*put)(qd_blobs *blobs, const qd_blob *blob, const char *source, qd_error *err);
+
+    /* QD_DAMAGED if the blob is missing, or its bytes do not have its id as their hash. */
+    qd_status (*fetch)(qd_blobs *blobs, const qd_blob *blob, qd_fetched *file, qd_error *err);
+
+    /* Visits the blobs in any order, until the visitor fails. */
+    qd_status (*list)(qd_blobs *blobs, qd_blob_visitor *visit, void *context, qd_error *err);
 
     /* Succeeds if the blob is not there. */
-    qd_status (*remove)(qd_blobs *blobs, qd_file_kind kind, const qd_id *id, qd_error *err);
+    qd_status (*remove)(qd_blobs *blobs, const qd_blob *blob, qd_error *err);
 
     /* Fails if blobs could not be stored even with room for them. Cheap enough to be polled. */
     qd_status (*ping)(qd_blobs *blobs, qd_error *err);
@@ -25,5 +40,8 @@ struct qd_blobs {
 
 /* Opens or creates a folder of blobs, on the file system of the scratch files. A newer format is QD_UNSUPPORTED. */
 qd_status qd_folder_blobs_open(const char *folder, qd_blobs **blobs, qd_error *err);
+
+/* Opens one that is there, and changes nothing in it. */
+qd_status qd_folder_blobs_inspect(const char *folder, qd_blobs **blobs, qd_error *err);
 
 #endif

@@ -1,14 +1,21 @@
 service_deps += [dependency('sqlite3', version: '>=3.35')]
 service_sources += files(
+  'blobs.c',
   'folder.c',
+  'integrity.c',
+  'open.c',
   'path.c',
   'scratch.c',
+  'sqlite/blobs.c',
   'sqlite/database.c',
   'sqlite/files.c',
   'sqlite/jobs.c',
   'sqlite/names.c',
   'sqlite/queue.c',
+  'sqlite/reserve.c',
+  'sqlite/schema.c',
   'sqlite/sql.c',
+  'sqlite/submissions.c',
   'store.c',
   'types.c',
 )

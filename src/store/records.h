@@ -1,7 +1,9 @@
 /* The record store: which files there are, what names stand for, and the jobs, whose table is also the queue.
  *
  * Every function is safe from any thread, and is one transaction: when it returns QD_OK, its change is on disk.
- * An id or name that is not there is QD_NOT_FOUND. The caller deinits each job record that it is given with QD_OK. */
+ * An id or name that is not there is QD_NOT_FOUND. The caller deinits each job record that it is given with QD_OK.
+ * Leases and other spans of time are measured on the store's own clock. On a full disk, what would store more is
+ * QD_DISK_FULL, and the rest goes on working. */
 #ifndef QD_STORE_RECORDS_H
 #define QD_STORE_RECORDS_H
 
@@ -20,8 +22,35 @@ typedef void qd_file_visitor(void *context, const qd_file_record *file);
 typedef void qd_name_visitor(void *context, const qd_name_record *version);
 typedef void qd_job_visitor(void *context, const qd_job_record *job);
 
+/* Which blobs there may be. It lets any number of processes put and remove blobs with no lock around the transfer:
+ *
+ *     to store:   hold, put the blob, record the file, release
+ *     to collect: condemn, remove the blob, forget
+ *
+ * Either may stall or die at any step. No file can be recorded with a condemned blob, and no blob is given the copy
+ * number of one that somebody may yet remove. So a late removal cannot hit bytes that are wanted. */
+typedef struct qd_blob_records {
+    /* Gives the blob that a file's bytes are to be put in, which is the present one if there is one, and keeps it from
+     * being condemned. Holding it for longer than `hold_ms` is safe, but the file may then be QD_UNAVAILABLE to add. */
+    qd_status (*hold)(qd_records *records, const qd_file_record *file, int64_t hold_ms, qd_blob *blob, qd_error *err);
+    qd_status (*release)(qd_records *records, const qd_blob *blob, qd_error *err);
+
+    /* The blob of a recorded file. */
+    qd_status (*find)(qd_records *records, qd_file_kind kind, const char *id, qd_blob *blob, qd_error *err);
+
+    /* Gives a blob that no file has and nobody holds; QD_NOT_FOUND if there is none. Unless it has been forgotten
+     * within `retry_ms`, it is given out again. */
+    qd_status (*condemn)(qd_records *records, int64_t retry_ms, qd_blob *blob, qd_error *err);
+    qd_status (*forget)(qd_records *records, const qd_blob *blob, qd_error *err);
+
+    /* For a blob that was seen in the blob store: unless it is known, `condemn` will give it. */
+    qd_status (*adopt)(qd_records *records, const qd_blob *blob, qd_error *err);
+} qd_blob_records;
+
+/* A file that was added on its own, or has had a name, is *kept*: it stays until it is removed. Any other came with a
+ * job, as an input or the result, and expires with the last job that has it. */
 typedef struct qd_file_records {
-    /* Takes the kind, id and size from `file`, and fills in the rest. A file that is there already keeps its record. */
+    /* Takes the kind, id, size and blob from `file`, and fills in the rest. A file that is there keeps its record. */
     qd_status (*add)(qd_records *records, qd_file_record *file, bool *created, qd_error *err);
     qd_status (*get)(qd_records *records, qd_file_kind kind, const char *id, qd_file_record *file, qd_error *err);
     qd_status (*list)(qd_records *records, qd_file_kind kind, qd_page page, qd_file_visitor *visit, void *context,
@@ -30,6 +59,10 @@ typedef struct qd_file_records {
     /* QD_CONFLICT if a job that has not ended reads the file, or a name points at it. Earlier versions of names that
      * pointed at it go with it. */
     qd_status (*remove)(qd_records *records, qd_file_kind kind, const char *id, qd_error *err);
+
+    /* Sees to one file that is not kept, and belonged to a job that ended `age_ms` ago or more and has been removed:
+     * it goes, unless another job has it. QD_NOT_FOUND if there is no such file. */
+    qd_status (*expire)(qd_records *records, int64_t age_ms, qd_error *err);
 } qd_file_records;
 
 typedef struct qd_name_records {
@@ -53,6 +86,7 @@ typedef struct qd_submission {
     json_t *config;                        /* With its defaults filled in. The store reads `name` and `tags`. */
     const char *key;                       /* By which a client may repeat the submission; NULL for none. */
     const char *fingerprint;               /* With a key: a text that is equal for equal requests. */
+    size_t max_queue;                      /* It is refused if that many jobs are queued; 0 for no limit. */
 } qd_submission;
 
 typedef struct qd_job_filter {
@@ -61,8 +95,11 @@ typedef struct qd_job_filter {
 } qd_job_filter;
 
 typedef struct qd_job_records {
-    /* Queues a job. With a key that a job has already, it acts as `find`. */
+    /* Queues a job, or is QD_QUEUE_FULL. With a key that a job has already, it acts as `find`. */
     qd_status (*add)(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err);
+
+    /* QD_QUEUE_FULL if `add` would be now. It reads only the submission's key and limit. */
+    qd_status (*admit)(qd_records *records, const qd_submission *submission, qd_error *err);
 
     /* The job that has the submission's key. QD_KEY_REUSED if it came with another fingerprint. */
     qd_status (*find)(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err);
@@ -89,12 +126,18 @@ typedef struct qd_job_records {
 
     /* QD_CONFLICT unless the job has ended. Its result stays a stored model. */
     qd_status (*remove)(qd_records *records, const char *id, qd_error *err);
+
+    /* Removes one job that ended `age_ms` ago or more. QD_NOT_FOUND if there is none. */
+    qd_status (*expire)(qd_records *records, int64_t age_ms, qd_error *err);
 } qd_job_records;
 
 /* The workers' side of the jobs. What takes a claim fails with QD_CONFLICT, and changes nothing, once it is void. */
 typedef struct qd_job_queue {
     /* Starts an attempt at the oldest queued job. QD_NOT_FOUND if there is none. */
-    qd_status (*claim)(qd_records *records, qd_claim *claim, qd_job_record *job, qd_error *err);
+    qd_status (*claim)(qd_records *records, int64_t lease_ms, qd_claim *claim, qd_job_record *job, qd_error *err);
+
+    /* Has the lease end `lease_ms` from now. One that has run out can be renewed until it has been reaped. */
+    qd_status (*renew)(qd_records *records, const qd_claim *claim, int64_t lease_ms, qd_error *err);
     qd_status (*check)(qd_records *records, const qd_claim *claim, qd_error *err);
     qd_status (*advance)(qd_records *records, const qd_claim *claim, const char *stage, double progress, qd_error *err);
 
@@ -109,11 +152,12 @@ typedef struct qd_job_queue {
     /* For an orderly stop: queues the job again, and does not count the attempt. */
     qd_status (*release)(qd_records *records, const qd_claim *claim, qd_error *err);
 
-    /* Retries every running job. Only for a caller that knows that no worker is alive. */
-    qd_status (*recover)(qd_records *records, qd_error *err);
+    /* Retries one job whose lease has run out, and gives its id. QD_NOT_FOUND if there is none. */
+    qd_status (*reap)(qd_records *records, qd_id *job, qd_error *err);
 } qd_job_queue;
 
 struct qd_records {
+    const qd_blob_records *blobs;
     const qd_file_records *files;
     const qd_name_records *names;
     const qd_job_records *jobs;
@@ -121,10 +165,17 @@ struct qd_records {
 
     /* Fails unless the store answers. */
     qd_status (*ping)(qd_records *records, qd_error *err);
+
+    /* Reads the whole store, and is QD_DAMAGED if it is not sound. */
+    qd_status (*verify)(qd_records *records, qd_error *err);
     void (*destroy)(qd_records *records);
 };
 
-/* Opens or creates a SQLite database, which no other process may be using. A newer format is QD_UNSUPPORTED. */
+/* Opens or creates a SQLite database, which nobody else may be changing: so the leases and holds in it end at once.
+ * An older format is brought up to date, and a newer one is QD_UNSUPPORTED. */
 qd_status qd_sqlite_records_open(const char *path, qd_records **records, qd_error *err);
+
+/* Opens one only to read it, whether or not it is in use. It must have the present format. */
+qd_status qd_sqlite_records_inspect(const char *path, qd_records **records, qd_error *err);
 
 #endif

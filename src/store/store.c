@@ -1,72 +1,13 @@
 #include "store/store.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "base/log.h"
-#include "base/memory.h"
 
-/* The system drops the lock when the process ends, however it ends. */
-static qd_status lock_folder(qd_store *store, const char *folder, qd_error *err)
-{
-    qd_local_path path;
-    QD_TRY(qd_local_path_join(&path, folder, "lock", err));
-    store->folder_lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    if (store->folder_lock < 0)
-        return qd_fail_errno(err, "cannot write in the data folder %s", folder);
-    if (flock(store->folder_lock, LOCK_EX | LOCK_NB) == 0)
-        return QD_OK;
-    if (errno == EWOULDBLOCK)
-        return qd_fail(err, QD_CONFLICT, "another quantd is using the data folder %s", folder);
-    return qd_fail_errno(err, "cannot lock %s", path.text);
-}
-
-static qd_status open_parts(qd_store *store, const char *folder, qd_error *err)
-{
-    QD_TRY(qd_make_folders(folder, err));
-    QD_TRY(lock_folder(store, folder, err));
-
-    qd_local_path path;
-    QD_TRY(qd_local_path_join(&path, folder, "blobs", err));
-    QD_TRY(qd_folder_blobs_open(path.text, &store->blobs, err));
-    QD_TRY(qd_local_path_join(&path, folder, "records.db", err));
-    QD_TRY(qd_sqlite_records_open(path.text, &store->records, err));
-
-    QD_TRY(qd_local_path_join(&store->scratch, folder, "scratch", err));
-    QD_TRY(qd_scratch_clear(&store->scratch, err));
-    return store->records->queue->recover(store->records, err);
-}
-
-qd_status qd_store_open(const char *folder, qd_store **store, qd_error *err)
-{
-    qd_store *opened = QD_NEW(qd_store);
-    if (!opened)
-        return qd_fail_memory(err);
-    *opened = (qd_store){.folder_lock = -1, .blobs_lock = PTHREAD_RWLOCK_INITIALIZER};
-    qd_status status = open_parts(opened, folder, err);
-    if (status == QD_OK)
-        *store = opened;
-    else
-        qd_store_close(opened);
-    return status;
-}
-
-void qd_store_close(qd_store *store)
-{
-    if (!store)
-        return;
-    if (store->records)
-        store->records->destroy(store->records);
-    if (store->blobs)
-        store->blobs->destroy(store->blobs);
-    if (store->folder_lock >= 0)
-        close(store->folder_lock);
-    qd_free(store);
-}
+enum {
+    HOLD_MS = 24 * 60 * 60 * 1000, /* Longer than any upload to the blob store takes. */
+    REMOVAL_MS = 10 * 60 * 1000,   /* After this long, a blob that is not gone is removed again. */
+};
 
 qd_status qd_store_resolve(qd_store *store, qd_file_kind kind, const char *reference, qd_file_record *file,
                            qd_error *err)
@@ -86,71 +27,130 @@ qd_status qd_store_resolve(qd_store *store, qd_file_kind kind, const char *refer
     return records->files->get(records, kind, name.model.text, file, err);
 }
 
-static void drop_blob_unless_recorded(qd_store *store, const qd_file_record *file)
+qd_status qd_store_fetch(qd_store *store, qd_file_kind kind, const qd_id *id, qd_fetched *file, qd_error *err)
 {
     qd_records *records = store->records;
-    qd_file_record found;
+    qd_blob blob;
+    *file = (qd_fetched){0};
+    QD_TRY(records->blobs->find(records, kind, id->text, &blob, err));
+    for (;;) {
+        qd_status status = store->blobs->fetch(store->blobs, &blob, file, err);
+        if (status != QD_DAMAGED)
+            return status;
+        /* It is no damage if the file has just been removed, and perhaps stored anew. */
+        int64_t tried = blob.sequence;
+        QD_TRY(records->blobs->find(records, kind, id->text, &blob, err));
+        if (blob.sequence == tried)
+            return status;
+    }
+}
+
+/* Collecting */
+
+static qd_status remove_a_blob(qd_store *store, qd_error *err)
+{
+    qd_records *records = store->records;
+    qd_blob blob;
+    QD_TRY(records->blobs->condemn(records, REMOVAL_MS, &blob, err));
+    QD_TRY(store->blobs->remove(store->blobs, &blob, err));
+    return records->blobs->forget(records, &blob, err);
+}
+
+static qd_status collect_one(qd_store *store, qd_error *err)
+{
+    pthread_mutex_lock(&store->collecting);
+    qd_status status = remove_a_blob(store, err);
+    pthread_mutex_unlock(&store->collecting);
+    return status;
+}
+
+/* What fails here is left to qd_store_tidy. */
+static void collect(qd_store *store)
+{
     qd_error err;
-    pthread_rwlock_wrlock(&store->blobs_lock);
-    if (records->files->get(records, file->kind, file->id.text, &found, &err) == QD_NOT_FOUND &&
-        store->blobs->remove(store->blobs, file->kind, &file->id, &err) != QD_OK)
-        qd_log(QD_LOG_WARNING, "%s", err.message);
-    pthread_rwlock_unlock(&store->blobs_lock);
+    while (collect_one(store, &err) == QD_OK)
+        continue;
+    if (err.status != QD_NOT_FOUND)
+        qd_log(QD_LOG_WARNING, "cannot remove an unwanted file yet: %s", err.message);
 }
 
-static qd_status put_blob(qd_store *store, const qd_file_record *file, const qd_local_path *source, qd_error *err)
+qd_status qd_store_tidy(qd_store *store, int64_t retention_ms, qd_error *err)
 {
-    return store->blobs->put(store->blobs, file->kind, &file->id, source->text, err);
-}
-
-qd_status qd_store_add_file(qd_store *store, qd_staged_file *file, bool *created, qd_error *err)
-{
-    pthread_rwlock_rdlock(&store->blobs_lock);
-    qd_status status = put_blob(store, &file->record, &file->path, err);
-    if (status == QD_OK)
-        status = store->records->files->add(store->records, &file->record, created, err);
-    pthread_rwlock_unlock(&store->blobs_lock);
-
-    if (status != QD_OK)
-        drop_blob_unless_recorded(store, &file->record);
+    qd_records *records = store->records;
+    qd_status status = collect_one(store, err);
+    if (status == QD_NOT_FOUND && retention_ms > 0)
+        status = records->files->expire(records, retention_ms, err);
+    if (status == QD_NOT_FOUND && retention_ms > 0)
+        status = records->jobs->expire(records, retention_ms, err);
     return status;
 }
 
 qd_status qd_store_remove_file(qd_store *store, const qd_file_record *file, qd_error *err)
 {
     QD_TRY(store->records->files->remove(store->records, file->kind, file->id.text, err));
-    drop_blob_unless_recorded(store, file);
+    collect(store);
     return QD_OK;
+}
+
+/* Storing */
+
+/* The blobs that one transaction is to record. */
+typedef struct held_blobs {
+    qd_blob items[QD_INPUT_COUNT];
+    size_t count;
+} held_blobs;
+
+static qd_status hold_and_put(qd_store *store, held_blobs *held, qd_file_record *file, const qd_local_path *source,
+                              qd_error *err)
+{
+    qd_blob *blob = &held->items[held->count];
+    QD_TRY(store->records->blobs->hold(store->records, file, HOLD_MS, blob, err));
+    held->count++;
+    file->blob = blob->sequence;
+    return store->blobs->put(store->blobs, blob, source->text, err);
+}
+
+/* Whether a blob stays is for the records to say: a transaction that seemed to fail may have been committed. */
+static qd_status let_go(qd_store *store, const held_blobs *held, qd_status status)
+{
+    qd_error err;
+    for (size_t i = 0; i < held->count; i++)
+        if (store->records->blobs->release(store->records, &held->items[i], &err) != QD_OK)
+            qd_log(QD_LOG_WARNING, "cannot release the file %s yet: %s", held->items[i].id.text, err.message);
+    if (status != QD_OK)
+        collect(store);
+    return status;
+}
+
+qd_status qd_store_add_file(qd_store *store, qd_staged_file *file, bool *created, qd_error *err)
+{
+    held_blobs held = {0};
+    qd_status status = hold_and_put(store, &held, &file->record, &file->path, err);
+    if (status == QD_OK)
+        status = store->records->files->add(store->records, &file->record, created, err);
+    return let_go(store, &held, status);
 }
 
 qd_status qd_store_add_job(qd_store *store, const qd_submission *submission, const qd_local_path paths[QD_INPUT_COUNT],
                            qd_job_record *job, qd_error *err)
 {
+    held_blobs held = {0};
+    qd_submission stored = *submission;
     qd_status status = QD_OK;
-    pthread_rwlock_rdlock(&store->blobs_lock);
     for (int input = 0; status == QD_OK && input < QD_INPUT_COUNT; input++)
-        if (submission->uploaded[input])
-            status = put_blob(store, &submission->inputs[input], &paths[input], err);
+        if (stored.uploaded[input])
+            status = hold_and_put(store, &held, &stored.inputs[input], &paths[input], err);
     if (status == QD_OK)
-        status = store->records->jobs->add(store->records, submission, job, err);
-    pthread_rwlock_unlock(&store->blobs_lock);
-
-    for (int input = 0; status != QD_OK && input < QD_INPUT_COUNT; input++)
-        if (submission->uploaded[input])
-            drop_blob_unless_recorded(store, &submission->inputs[input]);
-    return status;
+        status = store->records->jobs->add(store->records, &stored, job, err);
+    return let_go(store, &held, status);
 }
 
 qd_status qd_store_deliver(qd_store *store, const qd_claim *claim, qd_staged_file *result, qd_job_outcome outcome,
                            qd_error *err)
 {
-    pthread_rwlock_rdlock(&store->blobs_lock);
-    qd_status status = put_blob(store, &result->record, &result->path, err);
+    held_blobs held = {0};
+    qd_status status = hold_and_put(store, &held, &result->record, &result->path, err);
     if (status == QD_OK)
         status = store->records->queue->deliver(store->records, claim, &result->record, outcome, err);
-    pthread_rwlock_unlock(&store->blobs_lock);
-
-    if (status != QD_OK)
-        drop_blob_unless_recorded(store, &result->record);
-    return status;
+    return let_go(store, &held, status);
 }

@@ -1,5 +1,6 @@
 /* The store: records and blobs, and the steps that change both. A blob is written before its record and removed after
- * it, so a crash can waste space but cannot leave a record with no bytes. Safe from any thread. */
+ * it, so a crash cannot leave a record with no bytes; a blob that it leaves with no record is collected.
+ * Safe from any thread. */
 #ifndef QD_STORE_STORE_H
 #define QD_STORE_STORE_H
 
@@ -15,17 +16,27 @@ typedef struct qd_store {
     qd_local_path scratch;
 
     int folder_lock;
-    pthread_rwlock_t blobs_lock; /* Shared while a blob has no record yet; exclusive to remove one that has none. */
+    pthread_mutex_t collecting; /* Only so that a removal does not return while another thread has its blob in hand. */
 } qd_store;
 
 /* Opens or creates a data folder, and keeps other processes out of it (QD_CONFLICT for them).
- * Jobs that were running when its last user died are retried. */
+ * What its last user left behind is cleared away, or due to be reaped or collected. */
 qd_status qd_store_open(const char *folder, qd_store **store, qd_error *err);
+
+/* Opens a data folder only to read it, whether or not it is in use. */
+qd_status qd_store_inspect(const char *folder, qd_store **store, qd_error *err);
 void qd_store_close(qd_store *store);
 
 /* Finds a file by its id or, if it is a model, by a name. */
 qd_status qd_store_resolve(qd_store *store, qd_file_kind kind, const char *reference, qd_file_record *file,
                            qd_error *err);
+
+/* As in blobs.h, for a recorded file. It may take long. The caller closes the file, which is closed if this fails. */
+qd_status qd_store_fetch(qd_store *store, qd_file_kind kind, const qd_id *id, qd_fetched *file, qd_error *err);
+
+/* Does one short piece of housework: removes a blob that nothing holds or, unless `retention_ms` is 0, lets a job or
+ * file expire. QD_NOT_FOUND if there is none to do. Any number of processes may be at it. */
+qd_status qd_store_tidy(qd_store *store, int64_t retention_ms, qd_error *err);
 
 /* The rest are their namesakes in records.h, with the blobs seen to. If they fail, nothing new is stored. */
 

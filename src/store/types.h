@@ -37,7 +37,16 @@ typedef struct qd_file_record {
     int64_t bytes;
     qd_timestamp created_at;
     int64_t sequence; /* Grows with each record; lists are paged by it. */
+    int64_t blob;     /* Only in a file that is being added: the `sequence` of the held blob that has its bytes. */
 } qd_file_record;
+
+/* A place for a file's bytes in the blob store, which knows it by the first three members. */
+typedef struct qd_blob {
+    qd_file_kind kind;
+    qd_id id;
+    int64_t copy;     /* 0, unless the removal of an earlier copy might still have been under way. */
+    int64_t sequence; /* Of its record. It is never given twice. */
+} qd_blob;
 
 /* One version of a name. */
 typedef struct qd_name_record {
@@ -97,7 +106,7 @@ typedef struct qd_job_outcome {
 } qd_job_outcome;
 
 /* The right to run a job. Each claim of a job has a higher number than the last, and only the last can change it, so a
- * worker that was taken for lost cannot commit. */
+ * worker that was taken for lost cannot commit. It is taken for lost when the claim's lease has run out. */
 typedef struct qd_claim {
     qd_id job;
     int64_t number;

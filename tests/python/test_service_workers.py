@@ -120,7 +120,7 @@ def test_a_job_whose_input_is_gone_fails_at_once(tmp_path):
         next(service.data.glob("blobs/models/*")).unlink()
         service.start()
         failed = service.finish(job, "failed")
-        assert (failed["attempts"], failed["error"]["code"]) == (1, "not_found")
+        assert (failed["attempts"], failed["error"]["code"]) == (1, "damaged")
         service.finish(service.submit(dense_model()))
 
 

@@ -1,141 +1,10 @@
 /* The store, through its interfaces alone, so that these tests fit any implementation of them. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 #include <sqlite3.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
-#include "base/clock.h"
-#include "base/file.h"
-#include "base/memory.h"
-#include "base/numbers.h"
-#include "store/store.h"
-
-#define OK(call) assert_int_equal(call, QD_OK)
+#include "storing.h"
 
 static const qd_page everything = {.before = INT64_MAX, .limit = 1000};
 static const qd_error crash = {QD_WORKER_CRASHED, "it crashed"};
-
-static qd_local_path folder;
-static qd_store *store;
-static qd_records *records;
-static qd_error err;
-
-static void reopen(void)
-{
-    qd_store_close(store);
-    OK(qd_store_open(folder.text, &store, &err));
-    records = store->records;
-}
-
-static int set_up(void **state)
-{
-    (void)state;
-    const char *temporary = getenv("TMPDIR");
-    OK(qd_local_path_join(&folder, temporary ? temporary : "/tmp", "quantd-store-XXXXXX", &err));
-    assert_non_null(mkdtemp(folder.text));
-    reopen();
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    qd_store_close(store);
-    store = NULL;
-    qd_local_path_remove(&folder);
-    return 0;
-}
-
-static qd_local_path inside(const char *name)
-{
-    qd_local_path path;
-    OK(qd_local_path_join(&path, folder.text, name, &err));
-    return path;
-}
-
-static qd_upload *stage(qd_file_kind kind, const char *content)
-{
-    qd_upload *upload;
-    OK(qd_upload_create(&store->scratch, kind, &upload, &err));
-    OK(qd_upload_append(upload, content, strlen(content), &err));
-    qd_upload_finish(upload);
-    return upload;
-}
-
-static qd_file_record add_model(const char *content)
-{
-    qd_upload *upload = stage(QD_MODEL_FILE, content);
-    bool created;
-    OK(qd_store_add_file(store, &upload->file, &created, &err));
-    qd_file_record file = upload->file.record;
-    qd_upload_destroy(upload);
-    return file;
-}
-
-static bool has_blob(const qd_file_record *file)
-{
-    qd_local_path path;
-    return store->blobs->fetch(store->blobs, file->kind, &file->id, &path, &err) == QD_OK;
-}
-
-static qd_id add_job(const char *config)
-{
-    qd_submission submission = {.inputs = {add_model("source")}, .config = json_loads(config, 0, NULL)};
-    qd_job_record job;
-    OK(records->jobs->add(records, &submission, &job, &err));
-    assert_true(json_equal(job.config, submission.config));
-    json_decref(submission.config);
-    qd_job_record_deinit(&job);
-    return job.id;
-}
-
-/* Without its config. */
-static qd_job_record get_job(qd_id id)
-{
-    qd_job_record job;
-    OK(records->jobs->get(records, id.text, &job, &err));
-    qd_job_record_deinit(&job);
-    return job;
-}
-
-static qd_claim claim_next(void)
-{
-    qd_claim claim;
-    qd_job_record job;
-    OK(records->queue->claim(records, &claim, &job, &err));
-    qd_job_record_deinit(&job);
-    return claim;
-}
-
-static qd_status cancel(qd_id id, qd_error *why)
-{
-    qd_job_record job;
-    QD_TRY(records->jobs->cancel(records, id.text, &job, why));
-    qd_job_record_deinit(&job);
-    return QD_OK;
-}
-
-static qd_status succeed(const qd_claim *claim, const char *content, qd_file_record *result)
-{
-    qd_upload *upload = stage(QD_MODEL_FILE, content);
-    qd_status status = qd_store_deliver(store, claim, &upload->file, (qd_job_outcome){.report = "{\"a\":1}"}, &err);
-    *result = upload->file.record;
-    qd_upload_destroy(upload);
-    return status;
-}
-
-static int64_t point(const char *name, const qd_file_record *model)
-{
-    qd_name_record current;
-    OK(records->names->set(records, name, model->id.text, &current, &err));
-    return current.version;
-}
 
 static void a_file_is_stored_once_under_its_digest(void **state)
 {
@@ -263,6 +132,7 @@ static void a_lost_job_is_tried_three_times(void **state)
     qd_id id = add_job("{}");
     claim_next();
     reopen();
+    OK(records->queue->reap(records, &id, &err));
     assert_int_equal(get_job(id).state, QD_JOB_QUEUED);
     for (int attempt = 2; attempt <= QD_MAX_ATTEMPTS; attempt++) {
         qd_claim claim = claim_next();
@@ -343,20 +213,19 @@ static void *advance_soon(void *claim)
 static void a_watcher_hears_of_each_change(void **state)
 {
     (void)state;
-    const int for_ever_ms = 600000;
     qd_job_record job = get_job(add_job("{}"));
     OK(records->jobs->await_change(records, &job, 5, &job, &err));
     qd_job_record_deinit(&job);
     assert_int_equal(job.state, QD_JOB_QUEUED);
 
     qd_claim claim = claim_next();
-    OK(records->jobs->await_change(records, &job, for_ever_ms, &job, &err));
+    OK(records->jobs->await_change(records, &job, LONG_MS, &job, &err));
     qd_job_record_deinit(&job);
     assert_int_equal(job.state, QD_JOB_RUNNING);
 
     pthread_t thread;
     assert_int_equal(pthread_create(&thread, NULL, advance_soon, &claim), 0);
-    OK(records->jobs->await_change(records, &job, for_ever_ms, &job, &err));
+    OK(records->jobs->await_change(records, &job, LONG_MS, &job, &err));
     pthread_join(thread, NULL);
     qd_job_record_deinit(&job);
     assert_string_equal(job.stage, "emit");
@@ -384,7 +253,7 @@ static void *claim_all(void *count)
     qd_claim claim;
     qd_job_record job;
     qd_error why;
-    for (; records->queue->claim(records, &claim, &job, &why) == QD_OK; ++*(int *)count)
+    for (; records->queue->claim(records, LONG_MS, &claim, &job, &why) == QD_OK; ++*(int *)count)
         qd_job_record_deinit(&job);
     return NULL;
 }
@@ -455,8 +324,6 @@ static void a_newer_blob_folder_is_refused(void **state)
     OK(qd_file_write(path.text, "99\n", 3, QD_NO_SYNC, &err));
     expect_newer_format("blobs");
 }
-
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {

@@ -1,71 +1,15 @@
-/* The database as a whole: its schema, its connections, and word of jobs that change. */
-#include <inttypes.h>
-#include <stdio.h>
+/* The database as a whole: its connections, and word of jobs that change. */
+#include <string.h>
 
 #include "base/memory.h"
-#include "base/numbers.h"
+#include "store/sqlite/reserve.h"
 #include "store/sqlite/tables.h"
-
-/* Entry N takes a database from format N to format N + 1. Add entries; never change one that has been released. */
-static const char *const migrations[] = {
-    "CREATE TABLE files ("
-    "  sequence INTEGER PRIMARY KEY AUTOINCREMENT,"
-    "  kind TEXT NOT NULL,"
-    "  id TEXT NOT NULL,"
-    "  bytes INTEGER NOT NULL,"
-    "  created_at INTEGER NOT NULL,"
-    "  UNIQUE (kind, id));"
-    "CREATE INDEX files_by_kind ON files (kind, sequence);"
-
-    /* A row of `names` outlives its versions, so that a number is never given twice. */
-    "CREATE TABLE names ("
-    "  name TEXT PRIMARY KEY,"
-    "  last_version INTEGER NOT NULL);"
-    "CREATE TABLE versions ("
-    "  name TEXT NOT NULL REFERENCES names,"
-    "  version INTEGER NOT NULL,"
-    "  model TEXT NOT NULL,"
-    "  created_at INTEGER NOT NULL,"
-    "  PRIMARY KEY (name, version));"
-    "CREATE INDEX versions_by_model ON versions (model);"
-
-    "CREATE TABLE jobs ("
-    "  sequence INTEGER PRIMARY KEY AUTOINCREMENT,"
-    "  id TEXT NOT NULL UNIQUE,"
-    "  model TEXT NOT NULL,"
-    "  calibration TEXT NOT NULL,"
-    "  validation TEXT NOT NULL,"
-    "  config TEXT NOT NULL,"
-    "  name TEXT,"
-    "  idempotency_key TEXT UNIQUE,"
-    "  fingerprint TEXT,"
-    "  state TEXT NOT NULL DEFAULT 'queued',"
-    "  stage TEXT,"
-    "  progress REAL NOT NULL DEFAULT 0,"
-    "  attempts INTEGER NOT NULL DEFAULT 0,"
-    "  claims INTEGER NOT NULL DEFAULT 0,"
-    "  result TEXT,"
-    "  version INTEGER,"
-    "  error_code TEXT,"
-    "  error_detail TEXT,"
-    "  created_at INTEGER NOT NULL,"
-    "  started_at INTEGER,"
-    "  finished_at INTEGER);"
-    "CREATE INDEX jobs_by_state ON jobs (state, sequence);"
-    "CREATE TABLE tags ("
-    "  tag TEXT NOT NULL,"
-    "  job INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,"
-    "  PRIMARY KEY (tag, job));"
-    "CREATE INDEX tags_by_job ON tags (job);"
-    "CREATE TABLE reports ("
-    "  job INTEGER PRIMARY KEY REFERENCES jobs ON DELETE CASCADE,"
-    "  report TEXT NOT NULL);",
-};
 
 typedef struct database {
     qd_records records;
     qd_connection writer;
     qd_connection reader;
+    qd_disk_reserve reserve; /* Under the writer's lock. */
 
     pthread_mutex_t lock; /* Of the rest. */
     pthread_cond_t announced;
@@ -84,7 +28,35 @@ qd_transaction qd_sqlite_read(qd_records *records, qd_error *err)
 
 qd_transaction qd_sqlite_write(qd_records *records, qd_error *err)
 {
-    return qd_sql_begin(&database_of(records)->writer, err);
+    database *self = database_of(records);
+    pthread_mutex_lock(&self->writer.lock);
+    if (qd_disk_reserve_is_needed(&self->reserve) && !qd_connection_rewind_log(&self->writer, QD_TRANSACTION_BYTES))
+        qd_disk_reserve_spend(&self->reserve);
+    pthread_mutex_unlock(&self->writer.lock);
+    return qd_sql_begin(&self->writer, err);
+}
+
+qd_transaction qd_sqlite_grow(qd_records *records, qd_error *err)
+{
+    database *self = database_of(records);
+    qd_transaction sql = qd_sql_begin(&self->writer, err);
+    if (!qd_disk_reserve_fill(&self->reserve))
+        qd_sql_fail(&sql, QD_DISK_FULL,
+                    "the service's disk is full: delete models, datasets or jobs, or give it more room");
+    return sql;
+}
+
+qd_status qd_sqlite_look(qd_records *records, const char *query, const qd_sql_value *values, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    if (!qd_sql_run(&sql, query, values))
+        qd_sqlite_fail_idle(&sql);
+    return qd_sql_end(&sql);
+}
+
+void qd_sqlite_fail_idle(qd_transaction *sql)
+{
+    qd_sql_fail(sql, QD_NOT_FOUND, "there is nothing to do");
 }
 
 void qd_sqlite_announce(qd_records *records)
@@ -125,41 +97,18 @@ bool qd_sqlite_await_announcement(qd_records *records, uint64_t seen, double dea
     return in_time;
 }
 
-static qd_status migrate(database *self, qd_error *err)
-{
-    const int64_t newest = QD_COUNT(migrations);
-    qd_transaction sql = qd_sql_begin(&self->writer, err);
-    int64_t format = qd_sql_run(&sql, "PRAGMA user_version", NULL) ? qd_sql_integer(&sql, 0) : 0;
-    if (format < 0 || format > newest)
-        qd_sql_fail(&sql, QD_UNSUPPORTED,
-                    "it has format %" PRId64 ", and this quantd reads up to format %" PRId64 ": run a newer quantd",
-                    format, newest);
-
-    for (; sql.status == QD_OK && format < newest; format++) {
-        char stamp[64];
-        snprintf(stamp, sizeof stamp, "PRAGMA user_version = %" PRId64, format + 1);
-        qd_sql_script(&sql, migrations[format]);
-        qd_sql_script(&sql, stamp);
-    }
-    return qd_sql_end(&sql);
-}
-
-static qd_status connect_to(database *self, const char *path, qd_error *err)
-{
-    QD_TRY(qd_connection_open(&self->writer, path, err));
-    /* A container's root may be read-only, and then there is no folder for SQLite's temporary files. */
-    QD_TRY(qd_connection_run(&self->writer,
-                             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY", err));
-    QD_TRY(migrate(self, err));
-    QD_TRY(qd_connection_run(&self->writer, "PRAGMA journal_mode = WAL", err));
-    QD_TRY(qd_connection_open(&self->reader, path, err));
-    return qd_connection_run(&self->reader, "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY", err);
-}
-
 static qd_status ping(qd_records *records, qd_error *err)
 {
     qd_transaction sql = qd_sqlite_read(records, err);
     qd_sql_run(&sql, "SELECT 1 FROM jobs LIMIT 1", NULL);
+    return qd_sql_end(&sql);
+}
+
+static qd_status verify(qd_records *records, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_read(records, err);
+    if (qd_sql_run(&sql, "PRAGMA integrity_check(1)", NULL) && strcmp(qd_sql_text(&sql, 0), "ok") != 0)
+        qd_sql_fail(&sql, QD_DAMAGED, "the database is damaged, so restore a backup: %s", qd_sql_text(&sql, 0));
     return qd_sql_end(&sql);
 }
 
@@ -168,20 +117,50 @@ static void destroy(qd_records *records)
     database *self = database_of(records);
     qd_connection_close(&self->reader);
     qd_connection_close(&self->writer);
+    qd_disk_reserve_close(&self->reserve);
     qd_free(self);
 }
 
-qd_status qd_sqlite_records_open(const char *path, qd_records **records, qd_error *err)
+/* Whoever had them is gone, so there is no need to wait until they run out. */
+static qd_status end_leases_and_holds(database *self, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(&self->records, err);
+    qd_sql_script(&sql, "UPDATE jobs SET lease_ends_at = 0 WHERE state = 'running';"
+                        "UPDATE blobs SET holders = 0, due_at = 0 WHERE due_at IS NOT NULL");
+    return qd_sql_end(&sql);
+}
+
+static qd_status connect_to_write(database *self, const char *path, qd_error *err)
+{
+    QD_TRY(qd_disk_reserve_open(&self->reserve, path, err));
+    if (qd_disk_reserve_is_needed(&self->reserve))
+        qd_disk_reserve_spend(&self->reserve);
+    QD_TRY(qd_connection_open(&self->writer, path, true, err));
+    QD_TRY(qd_sqlite_migrate(&self->writer, err));
+    QD_TRY(qd_connection_run(&self->writer, "PRAGMA journal_mode = WAL", err));
+    QD_TRY(end_leases_and_holds(self, err));
+    return qd_connection_open(&self->reader, path, false, err);
+}
+
+static qd_status connect_to_read(database *self, const char *path, qd_error *err)
+{
+    QD_TRY(qd_connection_open(&self->reader, path, false, err));
+    return qd_sqlite_check_format(&self->reader, err);
+}
+
+static qd_status open_database(const char *path, bool may_write, qd_records **records, qd_error *err)
 {
     database *self = QD_NEW(database);
     if (!self)
         return qd_fail_memory(err);
     *self = (database){
-        .records = {&qd_sqlite_files, &qd_sqlite_names, &qd_sqlite_jobs, &qd_sqlite_queue, ping, destroy},
+        .records = {&qd_sqlite_blobs, &qd_sqlite_files, &qd_sqlite_names, &qd_sqlite_jobs, &qd_sqlite_queue, ping,
+                    verify, destroy},
+        .reserve.descriptor = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .announced = PTHREAD_COND_INITIALIZER,
     };
-    qd_status status = connect_to(self, path, err);
+    qd_status status = may_write ? connect_to_write(self, path, err) : connect_to_read(self, path, err);
     if (status != QD_OK) {
         destroy(&self->records);
         qd_error_prefix(err, "cannot use %s", path);
@@ -189,4 +168,14 @@ qd_status qd_sqlite_records_open(const char *path, qd_records **records, qd_erro
     }
     *records = &self->records;
     return QD_OK;
+}
+
+qd_status qd_sqlite_records_open(const char *path, qd_records **records, qd_error *err)
+{
+    return open_database(path, true, records, err);
+}
+
+qd_status qd_sqlite_records_inspect(const char *path, qd_records **records, qd_error *err)
+{
+    return open_database(path, false, records, err);
 }

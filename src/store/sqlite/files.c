@@ -1,7 +1,14 @@
 /* The records of models and datasets. */
+#include <string.h>
+
 #include "store/sqlite/tables.h"
 
 #define SELECT_FILES "SELECT id, bytes, created_at, sequence FROM files "
+
+qd_file_kind qd_sqlite_kind(qd_transaction *sql, int column)
+{
+    return strcmp(qd_sql_text(sql, column), qd_file_kind_name(QD_MODEL_FILE)) == 0 ? QD_MODEL_FILE : QD_DATASET_FILE;
+}
 
 static qd_file_record read_file(qd_transaction *sql, qd_file_kind kind)
 {
@@ -25,19 +32,35 @@ void qd_sqlite_get_file(qd_transaction *sql, qd_file_kind kind, const char *id, 
 
 bool qd_sqlite_add_file(qd_transaction *sql, qd_file_record *file)
 {
-    bool created = qd_sql(sql,
-                          "INSERT INTO files (kind, id, bytes, created_at) VALUES (?1, ?2, ?3, ?4) "
-                          "ON CONFLICT DO NOTHING RETURNING 1",
-                          QD_TEXT(qd_file_kind_name(file->kind)), QD_TEXT(file->id.text), QD_INTEGER(file->bytes),
-                          QD_INTEGER(qd_timestamp_now()));
+    qd_sqlite_check_blob(sql, file);
+    bool created =
+        qd_sql(sql,
+               "INSERT INTO files (kind, id, bytes, is_kept, created_at) VALUES (?1, ?2, ?3, FALSE, now_ms()) "
+               "ON CONFLICT DO NOTHING RETURNING 1",
+               QD_TEXT(qd_file_kind_name(file->kind)), QD_TEXT(file->id.text), QD_INTEGER(file->bytes));
     qd_sqlite_get_file(sql, file->kind, file->id.text, file);
     return created;
+}
+
+void qd_sqlite_keep_file(qd_transaction *sql, const qd_file_record *file)
+{
+    qd_sql(sql, "UPDATE files SET is_kept = TRUE, released_at = NULL WHERE sequence = ?1 AND NOT is_kept",
+           QD_INTEGER(file->sequence));
+}
+
+void qd_sqlite_release_file(qd_transaction *sql, qd_file_kind kind, const qd_id *id, qd_timestamp ended_at)
+{
+    qd_sql(sql,
+           "UPDATE files SET released_at = ?3 WHERE kind = ?1 AND id = ?2 AND NOT is_kept AND coalesce(released_at, 0) "
+           "< ?3",
+           QD_TEXT(qd_file_kind_name(kind)), QD_TEXT(id->text), QD_INTEGER(ended_at));
 }
 
 static qd_status add_file(qd_records *records, qd_file_record *file, bool *created, qd_error *err)
 {
     qd_transaction sql = qd_sqlite_write(records, err);
     *created = qd_sqlite_add_file(&sql, file);
+    qd_sqlite_keep_file(&sql, file);
     return qd_sql_end(&sql);
 }
 
@@ -79,6 +102,12 @@ static void remove_versions(qd_transaction *sql, const char *model)
     qd_sql(sql, "DELETE FROM versions WHERE model = ?1", QD_TEXT(model));
 }
 
+static void delete_file(qd_transaction *sql, qd_file_kind kind, const char *id)
+{
+    qd_sql(sql, "DELETE FROM files WHERE kind = ?1 AND id = ?2", QD_TEXT(qd_file_kind_name(kind)), QD_TEXT(id));
+    qd_sqlite_abandon_blob(sql, kind, id);
+}
+
 static qd_status remove_file(qd_records *records, qd_file_kind kind, const char *id, qd_error *err)
 {
     qd_transaction sql = qd_sqlite_write(records, err);
@@ -87,8 +116,39 @@ static qd_status remove_file(qd_records *records, qd_file_kind kind, const char 
     refuse_if_a_job_reads(&sql, kind, id);
     if (kind == QD_MODEL_FILE)
         remove_versions(&sql, id);
-    qd_sql(&sql, "DELETE FROM files WHERE sequence = ?1", QD_INTEGER(file.sequence));
+    delete_file(&sql, kind, id);
     return qd_sql_end(&sql);
 }
 
-const qd_file_records qd_sqlite_files = {.add = add_file, .get = get_file, .list = list_files, .remove = remove_file};
+/* A job that still has the file will release it again when it is removed. */
+static void delete_unless_a_job_has(qd_transaction *sql, qd_file_kind kind, qd_id id)
+{
+    const char *query = kind == QD_MODEL_FILE ? "SELECT 1 FROM jobs WHERE model = ?1 OR result = ?1 LIMIT 1"
+                                              : "SELECT 1 FROM jobs WHERE calibration = ?1 OR validation = ?1 LIMIT 1";
+    if (qd_sql(sql, query, QD_TEXT(id.text)))
+        qd_sql(sql, "UPDATE files SET released_at = NULL WHERE kind = ?1 AND id = ?2", QD_TEXT(qd_file_kind_name(kind)),
+               QD_TEXT(id.text));
+    else
+        delete_file(sql, kind, id.text);
+}
+
+static qd_status expire_file(qd_records *records, int64_t age_ms, qd_error *err)
+{
+    const char *query = "SELECT kind, id FROM files WHERE released_at <= now_ms() - ?1 LIMIT 1";
+    const qd_sql_value age[] = {QD_INTEGER(age_ms), {0}};
+    QD_TRY(qd_sqlite_look(records, query, age, err));
+    qd_transaction sql = qd_sqlite_write(records, err);
+    if (qd_sql_run(&sql, query, age))
+        delete_unless_a_job_has(&sql, qd_sqlite_kind(&sql, 0), qd_sql_id(&sql, 1));
+    else
+        qd_sqlite_fail_idle(&sql);
+    return qd_sql_end(&sql);
+}
+
+const qd_file_records qd_sqlite_files = {
+    .add = add_file,
+    .get = get_file,
+    .list = list_files,
+    .remove = remove_file,
+    .expire = expire_file,
+};

@@ -63,79 +63,6 @@ qd_status qd_sqlite_end_with_job(qd_transaction *sql, qd_job_record *job)
     return status;
 }
 
-/* The id of the job that has the submission's key, if there is one. */
-static qd_id find_by_key(qd_transaction *sql, const qd_submission *submission)
-{
-    if (!submission->key ||
-        !qd_sql(sql, "SELECT id, fingerprint FROM jobs WHERE idempotency_key = ?1", QD_TEXT(submission->key)))
-        return (qd_id){{0}};
-    qd_id id = qd_sql_id(sql, 0);
-    if (strcmp(qd_sql_text(sql, 1), submission->fingerprint) != 0)
-        qd_sql_fail(sql, QD_KEY_REUSED,
-                    "job %s has this Idempotency-Key, with other inputs or another config: use a new key", id.text);
-    return id;
-}
-
-static void insert_tags(qd_transaction *sql, int64_t job, const json_t *tags)
-{
-    for (size_t i = 0; i < json_array_size(tags); i++)
-        qd_sql(sql, "INSERT INTO tags VALUES (?1, ?2) ON CONFLICT DO NOTHING",
-               QD_TEXT(json_string_value(json_array_get(tags, i))), QD_INTEGER(job));
-}
-
-static void record_inputs(qd_transaction *sql, const qd_submission *submission)
-{
-    for (int input = 0; input < QD_INPUT_COUNT; input++) {
-        qd_file_record file = submission->inputs[input];
-        if (submission->uploaded[input])
-            qd_sqlite_add_file(sql, &file);
-        else if (qd_id_is_set(&file.id))
-            qd_sqlite_get_file(sql, file.kind, file.id.text, &file);
-    }
-}
-
-static qd_id insert_job(qd_transaction *sql, const qd_submission *submission)
-{
-    record_inputs(sql, submission);
-    const qd_file_record *inputs = submission->inputs;
-    char *config = qd_json_dump(submission->config, JSON_COMPACT);
-    if (!config)
-        qd_sql_fail(sql, QD_OUT_OF_MEMORY, "out of memory");
-    bool inserted =
-        qd_sql(sql,
-               "INSERT INTO jobs (id, model, calibration, validation, config, name, idempotency_key, fingerprint, "
-               "created_at) VALUES (lower(hex(randomblob(16))), ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) RETURNING id, sequence",
-               QD_TEXT(inputs[QD_INPUT_MODEL].id.text), QD_TEXT(inputs[QD_INPUT_CALIBRATION].id.text),
-               QD_TEXT(inputs[QD_INPUT_VALIDATION].id.text), QD_TEXT(config),
-               QD_TEXT(json_string_value(json_object_get(submission->config, "name"))), QD_TEXT(submission->key),
-               QD_TEXT(submission->fingerprint), QD_INTEGER(qd_timestamp_now()));
-    free(config);
-    if (!inserted)
-        return (qd_id){{0}};
-
-    qd_id id = qd_sql_id(sql, 0);
-    insert_tags(sql, qd_sql_integer(sql, 1), json_object_get(submission->config, "tags"));
-    return id;
-}
-
-static qd_status add_job(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err)
-{
-    qd_transaction sql = qd_sqlite_write(records, err);
-    qd_id id = find_by_key(&sql, submission);
-    if (!qd_id_is_set(&id))
-        id = insert_job(&sql, submission);
-    qd_sqlite_get_job(&sql, id.text, job);
-    return qd_sqlite_end_with_job(&sql, job);
-}
-
-static qd_status find_job(qd_records *records, const qd_submission *submission, qd_job_record *job, qd_error *err)
-{
-    qd_transaction sql = qd_sqlite_read(records, err);
-    qd_id id = find_by_key(&sql, submission);
-    qd_sqlite_get_job(&sql, id.text, job);
-    return qd_sqlite_end_with_job(&sql, job);
-}
-
 static qd_status get_job(qd_records *records, const char *id, qd_job_record *job, qd_error *err)
 {
     qd_transaction sql = qd_sqlite_read(records, err);
@@ -174,9 +101,11 @@ static qd_status await_change(qd_records *records, const qd_job_record *seen, in
 /* A statement for each kind of filter, so that each walks one index and stops at the limit. */
 static const char *listing_statement(qd_job_filter filter)
 {
-    if (filter.tag)
-        return SELECT_JOBS "tags JOIN jobs ON sequence = job WHERE tag = ?4 AND (?3 IS NULL OR state = ?3) "
+    if (filter.tag && filter.state)
+        return SELECT_JOBS "tags JOIN jobs ON sequence = job WHERE tag = ?4 AND job_state = ?3 "
                            "AND job < ?1 ORDER BY job DESC LIMIT ?2";
+    if (filter.tag)
+        return SELECT_JOBS "tags JOIN jobs ON sequence = job WHERE tag = ?4 AND job < ?1 ORDER BY job DESC LIMIT ?2";
     if (filter.state)
         return SELECT_JOBS "jobs WHERE ?4 IS NULL AND state = ?3 AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2";
     return SELECT_JOBS "jobs WHERE ?4 IS NULL AND ?3 IS NULL AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2";
@@ -202,7 +131,7 @@ static qd_status count_jobs(qd_records *records, int64_t counts[QD_JOB_STATE_COU
 {
     qd_transaction sql = qd_sqlite_read(records, err);
     for (int state = 0; state < QD_JOB_STATE_COUNT; state++)
-        if (qd_sql(&sql, "SELECT count(*) FROM jobs WHERE state = ?1", QD_TEXT(qd_job_state_name(state))))
+        if (qd_sql(&sql, "SELECT jobs FROM job_counts WHERE state = ?1", QD_TEXT(qd_job_state_name(state))))
             counts[state] = qd_sql_integer(&sql, 0);
     return qd_sql_end(&sql);
 }
@@ -229,9 +158,10 @@ static qd_status get_report(qd_records *records, const char *id, char **report, 
 static qd_status cancel_job(qd_records *records, const char *id, qd_job_record *job, qd_error *err)
 {
     qd_transaction sql = qd_sqlite_write(records, err);
-    qd_sql(&sql,
-           "UPDATE jobs SET state = 'cancelled', finished_at = ?2 WHERE id = ?1 AND state IN ('queued', 'running')",
-           QD_TEXT(id), QD_INTEGER(qd_timestamp_now()));
+    qd_sql(
+        &sql,
+        "UPDATE jobs SET state = 'cancelled', finished_at = now_ms() WHERE id = ?1 AND state IN ('queued', 'running')",
+        QD_TEXT(id));
     qd_sqlite_get_job(&sql, id, job);
     if (job->state != QD_JOB_CANCELLED)
         qd_sql_fail(&sql, QD_CONFLICT, "job %s has already %s", id, qd_job_state_name(job->state));
@@ -241,21 +171,43 @@ static qd_status cancel_job(qd_records *records, const char *id, qd_job_record *
     return QD_OK;
 }
 
+static void delete_job(qd_transaction *sql, qd_id id)
+{
+    qd_job_record job;
+    qd_sqlite_get_job(sql, id.text, &job);
+    qd_job_record_deinit(&job);
+    if (!qd_job_state_is_final(job.state))
+        qd_sql_fail(sql, QD_CONFLICT, "job %s is %s: cancel it first", id.text, qd_job_state_name(job.state));
+    qd_sql(sql, "DELETE FROM jobs WHERE id = ?1", QD_TEXT(id.text));
+    for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++)
+        qd_sqlite_release_file(sql, qd_job_input_kind(input), &job.inputs[input], job.finished_at);
+    qd_sqlite_release_file(sql, QD_MODEL_FILE, &job.result, job.finished_at);
+}
+
 static qd_status remove_job(qd_records *records, const char *id, qd_error *err)
 {
     qd_transaction sql = qd_sqlite_write(records, err);
-    qd_job_record job;
-    qd_sqlite_get_job(&sql, id, &job);
-    if (!qd_job_state_is_final(job.state))
-        qd_sql_fail(&sql, QD_CONFLICT, "job %s is %s: cancel it first", id, qd_job_state_name(job.state));
-    qd_job_record_deinit(&job);
-    qd_sql(&sql, "DELETE FROM jobs WHERE id = ?1", QD_TEXT(id));
+    delete_job(&sql, qd_id_from(id));
+    return qd_sql_end(&sql);
+}
+
+static qd_status expire_job(qd_records *records, int64_t age_ms, qd_error *err)
+{
+    const char *query = "SELECT id FROM jobs WHERE finished_at <= now_ms() - ?1 LIMIT 1";
+    const qd_sql_value age[] = {QD_INTEGER(age_ms), {0}};
+    QD_TRY(qd_sqlite_look(records, query, age, err));
+    qd_transaction sql = qd_sqlite_write(records, err);
+    if (qd_sql_run(&sql, query, age))
+        delete_job(&sql, qd_sql_id(&sql, 0));
+    else
+        qd_sqlite_fail_idle(&sql);
     return qd_sql_end(&sql);
 }
 
 const qd_job_records qd_sqlite_jobs = {
-    .add = add_job,
-    .find = find_job,
+    .add = qd_sqlite_add_job,
+    .admit = qd_sqlite_admit_job,
+    .find = qd_sqlite_find_job,
     .get = get_job,
     .await = await_job,
     .await_change = await_change,
@@ -264,4 +216,5 @@ const qd_job_records qd_sqlite_jobs = {
     .report = get_report,
     .cancel = cancel_job,
     .remove = remove_job,
+    .expire = expire_job,
 };

@@ -34,14 +34,15 @@ static void get_current(qd_transaction *sql, const char *name, qd_name_record *c
 
 void qd_sqlite_set_name(qd_transaction *sql, const char *name, const char *model, qd_name_record *current)
 {
-    qd_file_record file;
+    qd_file_record file = {0};
     qd_sqlite_get_file(sql, QD_MODEL_FILE, model, &file);
+    qd_sqlite_keep_file(sql, &file);
     if (find_current(sql, name, current) && strcmp(current->model.text, model) == 0)
         return;
     qd_sql(sql, "INSERT INTO names VALUES (?1, 1) ON CONFLICT DO UPDATE SET last_version = last_version + 1",
            QD_TEXT(name));
-    qd_sql(sql, "INSERT INTO versions SELECT name, last_version, ?2, ?3 FROM names WHERE name = ?1", QD_TEXT(name),
-           QD_TEXT(model), QD_INTEGER(qd_timestamp_now()));
+    qd_sql(sql, "INSERT INTO versions SELECT name, last_version, ?2, now_ms() FROM names WHERE name = ?1",
+           QD_TEXT(name), QD_TEXT(model));
     get_current(sql, name, current);
 }
 

@@ -24,22 +24,34 @@ static held_job hold(qd_transaction *sql, const qd_claim *claim)
     return job;
 }
 
-static qd_status claim_job(qd_records *records, qd_claim *claim, qd_job_record *job, qd_error *err)
+/* On a full disk the job would only fail, so it stays queued. */
+static qd_status claim_job(qd_records *records, int64_t lease_ms, qd_claim *claim, qd_job_record *job, qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_write(records, err);
+    QD_TRY(qd_sqlite_look(records, "SELECT 1 FROM jobs WHERE state = 'queued'", NULL, err));
+    qd_transaction sql = qd_sqlite_grow(records, err);
     qd_id id = {{0}};
     if (qd_sql(&sql,
-               "UPDATE jobs SET state = 'running', attempts = attempts + 1, claims = claims + 1, started_at = ?1 "
+               "UPDATE jobs SET state = 'running', attempts = attempts + 1, claims = claims + 1, "
+               "started_at = now_ms(), lease_ends_at = now_ms() + ?1 "
                "WHERE sequence = (SELECT min(sequence) FROM jobs WHERE state = 'queued') RETURNING id",
-               QD_INTEGER(qd_timestamp_now())))
+               QD_INTEGER(lease_ms)))
         id = qd_sql_id(&sql, 0);
     else
-        qd_sql_fail(&sql, QD_NOT_FOUND, "no job is queued");
+        qd_sqlite_fail_idle(&sql);
     qd_sqlite_get_job(&sql, id.text, job);
     *claim = (qd_claim){.job = id, .number = job->claims};
     QD_TRY(qd_sqlite_end_with_job(&sql, job));
     qd_sqlite_announce(records);
     return QD_OK;
+}
+
+static qd_status renew(qd_records *records, const qd_claim *claim, int64_t lease_ms, qd_error *err)
+{
+    qd_transaction sql = qd_sqlite_write(records, err);
+    held_job job = hold(&sql, claim);
+    qd_sql(&sql, "UPDATE jobs SET lease_ends_at = now_ms() + ?2 WHERE sequence = ?1", QD_INTEGER(job.sequence),
+           QD_INTEGER(lease_ms));
+    return qd_sql_end(&sql);
 }
 
 static qd_status check_claim(qd_records *records, const qd_claim *claim, qd_error *err)
@@ -61,9 +73,9 @@ static qd_status advance(qd_records *records, const qd_claim *claim, const char 
 static void mark_failed(qd_transaction *sql, const held_job *job, const qd_error *cause)
 {
     qd_sql(sql,
-           "UPDATE jobs SET state = 'failed', error_code = ?2, error_detail = ?3, finished_at = ?4 WHERE sequence = ?1",
-           QD_INTEGER(job->sequence), QD_TEXT(qd_status_code(cause->status)), QD_TEXT(cause->message),
-           QD_INTEGER(qd_timestamp_now()));
+           "UPDATE jobs SET state = 'failed', error_code = ?2, error_detail = ?3, finished_at = now_ms() "
+           "WHERE sequence = ?1",
+           QD_INTEGER(job->sequence), QD_TEXT(qd_status_code(cause->status)), QD_TEXT(cause->message));
 }
 
 static void mark_succeeded(qd_transaction *sql, const held_job *job, const qd_id *result)
@@ -71,8 +83,8 @@ static void mark_succeeded(qd_transaction *sql, const held_job *job, const qd_id
     qd_name_record name = {0};
     if (job->name[0])
         qd_sqlite_set_name(sql, job->name, result->text, &name);
-    qd_sql(sql, "UPDATE jobs SET state = 'succeeded', version = ?2, finished_at = ?3 WHERE sequence = ?1",
-           QD_INTEGER(job->sequence), QD_INTEGER(name.version), QD_INTEGER(qd_timestamp_now()));
+    qd_sql(sql, "UPDATE jobs SET state = 'succeeded', version = ?2, finished_at = now_ms() WHERE sequence = ?1",
+           QD_INTEGER(job->sequence), QD_INTEGER(name.version));
 }
 
 static qd_status deliver(qd_records *records, const qd_claim *claim, qd_file_record *result, qd_job_outcome outcome,
@@ -126,24 +138,29 @@ static qd_status release(qd_records *records, const qd_claim *claim, qd_error *e
     return qd_sqlite_end_and_announce(records, &sql);
 }
 
-static qd_status recover(qd_records *records, qd_error *err)
+static qd_status reap(qd_records *records, qd_id *job, qd_error *err)
 {
-    static const qd_error cause = {QD_WORKER_CRASHED, "the service was killed while the job ran"};
+    static const qd_error cause = {QD_WORKER_CRASHED, "the worker that ran the job was killed, or lost touch"};
+    const char *query = "SELECT id, claims FROM jobs WHERE state = 'running' AND lease_ends_at <= now_ms() LIMIT 1";
+    QD_TRY(qd_sqlite_look(records, query, NULL, err));
     qd_transaction sql = qd_sqlite_write(records, err);
-    while (qd_sql_run(&sql, "SELECT id, claims FROM jobs WHERE state = 'running' LIMIT 1", NULL)) {
-        qd_claim claim = {.job = qd_sql_id(&sql, 0), .number = qd_sql_integer(&sql, 1)};
-        requeue_or_fail(&sql, &claim, &cause);
+    if (qd_sql_run(&sql, query, NULL)) {
+        *job = qd_sql_id(&sql, 0);
+        requeue_or_fail(&sql, &(qd_claim){*job, qd_sql_integer(&sql, 1)}, &cause);
+    } else {
+        qd_sqlite_fail_idle(&sql);
     }
     return qd_sqlite_end_and_announce(records, &sql);
 }
 
 const qd_job_queue qd_sqlite_queue = {
     .claim = claim_job,
+    .renew = renew,
     .check = check_claim,
     .advance = advance,
     .deliver = deliver,
     .fail = fail,
     .retry = retry,
     .release = release,
-    .recover = recover,
+    .reap = reap,
 };

@@ -1,15 +1,17 @@
 #include "store/sqlite/sql.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum {
     /* Only a backup or an operator's shell competes for the file. */
     BUSY_TIMEOUT_MS = 5000
 };
 
-static qd_status status_of(int code)
+static qd_status status_of(int code, int system_error)
 {
     switch (code) {
     case SQLITE_FULL:
@@ -18,6 +20,13 @@ static qd_status status_of(int code)
         return QD_OUT_OF_MEMORY;
     case SQLITE_BUSY:
         return QD_UNAVAILABLE;
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+        return QD_DAMAGED;
+    case SQLITE_IOERR:
+    case SQLITE_CANTOPEN:
+        /* SQLite calls a disk full only when a write finds it so, and knows nothing of quotas. */
+        return system_error == ENOSPC || system_error == EDQUOT ? QD_DISK_FULL : QD_IO_ERROR;
     default:
         return QD_IO_ERROR;
     }
@@ -25,18 +34,34 @@ static qd_status status_of(int code)
 
 static qd_status fail(const qd_connection *connection, int code, qd_error *err)
 {
-    return qd_fail(err, status_of(code), "the database failed: %s", sqlite3_errmsg(connection->database));
+    qd_status status = status_of(code, sqlite3_system_errno(connection->database));
+    return qd_fail(err, status, "the database failed: %s", sqlite3_errmsg(connection->database));
 }
 
-qd_status qd_connection_open(qd_connection *connection, const char *path, qd_error *err)
+static void now_ms(sqlite3_context *call, int count, sqlite3_value **arguments)
 {
-    *connection = (qd_connection){.lock = PTHREAD_MUTEX_INITIALIZER};
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    (void)count;
+    (void)arguments;
+    sqlite3_result_int64(call, qd_timestamp_now());
+}
+
+qd_status qd_connection_open(qd_connection *connection, const char *path, bool writes, qd_error *err)
+{
+    *connection = (qd_connection){.writes = writes, .lock = PTHREAD_MUTEX_INITIALIZER};
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (writes ? SQLITE_OPEN_CREATE : 0);
     int code = sqlite3_open_v2(path, &connection->database, flags, NULL);
+    /* As a deterministic function it is called once for a statement, and can bound a search of an index. */
+    if (code == SQLITE_OK)
+        code = sqlite3_create_function(connection->database, "now_ms", 0, SQLITE_UTF8 | SQLITE_DETERMINISTIC, NULL,
+                                       now_ms, NULL, NULL);
     if (code != SQLITE_OK)
         return fail(connection, code, err);
     sqlite3_busy_timeout(connection->database, BUSY_TIMEOUT_MS);
-    return QD_OK;
+    /* A container's root may be read-only, and then there is no folder for SQLite's temporary files. */
+    QD_TRY(qd_connection_run(connection, "PRAGMA temp_store = MEMORY", err));
+    /* Wiping what is deleted would write as much again, which a full disk has no room for. */
+    const char *settings = "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = FAST";
+    return qd_connection_run(connection, writes ? settings : "PRAGMA query_only = ON", err);
 }
 
 void qd_connection_close(qd_connection *connection)
@@ -51,6 +76,14 @@ qd_status qd_connection_run(qd_connection *connection, const char *script, qd_er
 {
     int code = sqlite3_exec(connection->database, script, NULL, NULL, NULL);
     return code == SQLITE_OK ? QD_OK : fail(connection, code, err);
+}
+
+bool qd_connection_rewind_log(qd_connection *connection, int64_t bytes)
+{
+    struct stat log;
+    return stat(sqlite3_filename_wal(sqlite3_db_filename(connection->database, "main")), &log) == 0 &&
+           log.st_size >= bytes &&
+           sqlite3_wal_checkpoint_v2(connection->database, "main", SQLITE_CHECKPOINT_RESTART, NULL, NULL) == SQLITE_OK;
 }
 
 static void finish_statement(qd_transaction *sql)
@@ -82,7 +115,7 @@ qd_transaction qd_sql_begin(qd_connection *connection, qd_error *err)
 {
     qd_transaction sql = {.connection = connection, .err = err};
     pthread_mutex_lock(&connection->lock);
-    qd_sql_run(&sql, "BEGIN", NULL);
+    qd_sql_run(&sql, connection->writes ? "BEGIN IMMEDIATE" : "BEGIN", NULL);
     return sql;
 }
 

@@ -10,15 +10,21 @@
 
 typedef struct qd_connection {
     sqlite3 *database;
+    bool writes;
     pthread_mutex_t lock; /* Held for the length of a transaction. */
 } qd_connection;
 
-/* The connection must be closed even if this fails. */
-qd_status qd_connection_open(qd_connection *connection, const char *path, qd_error *err);
+/* Only one that writes may create the file. Statements may call now_ms(), which gives a qd_timestamp.
+ * The connection must be closed even if this fails. */
+qd_status qd_connection_open(qd_connection *connection, const char *path, bool writes, qd_error *err);
 void qd_connection_close(qd_connection *connection);
 
 /* Runs statements outside any transaction. */
 qd_status qd_connection_run(qd_connection *connection, const char *script, qd_error *err);
+
+/* Between transactions: empties the write-ahead log into the database, so that the next one writes over it. True if
+ * that worked and the log's file has at least `bytes`, for which the disk then needs no room. */
+bool qd_connection_rewind_log(qd_connection *connection, int64_t bytes);
 
 typedef struct qd_transaction {
     qd_connection *connection;
