@@ -190,20 +190,43 @@ static void format_size(header *block, uint64_t bytes)
         block->size[i] = (char)bytes;
 }
 
-void qd_tar_begin_member(qd_new_file *file, const char *name, uint64_t bytes)
+static header header_of(char type, const char *name, uint64_t bytes)
 {
     header block = {
         .mode = "0000644",
         .owner = "0000000",
         .group = "0000000",
         .time = "00000000000",
-        .type = '0',
+        .type = type,
         .magic = "ustar",
         .version = {'0', '0'},
     };
     snprintf(block.name, sizeof block.name, "%s", name);
     format_size(&block, bytes);
     snprintf(block.checksum, sizeof block.checksum, "%07o", checksum_of(block));
+    return block;
+}
+
+uint8_t *qd_tar_header(const char *name, uint64_t member_bytes, qd_arena *arena, size_t *bytes)
+{
+    /* As GNU has it, a long name is the contents of an entry before the member. */
+    size_t name_bytes = strlen(name) + 1;
+    size_t extra = name_bytes > sizeof(header){0}.name ? 1 + qd_ceil_div(name_bytes, sizeof(header)) : 0;
+    header *blocks = QD_ARENA_NEW(arena, header, extra + 1);
+    if (!blocks)
+        return NULL;
+    if (extra > 0) {
+        blocks[0] = header_of('L', "././@LongLink", name_bytes);
+        memcpy(blocks + 1, name, name_bytes);
+    }
+    blocks[extra] = header_of('0', name, member_bytes);
+    *bytes = (extra + 1) * sizeof(header);
+    return (uint8_t *)blocks;
+}
+
+void qd_tar_begin_member(qd_new_file *file, const char *name, uint64_t bytes)
+{
+    header block = header_of('0', name, bytes);
     qd_file_append(file, &block, sizeof block);
 }
 

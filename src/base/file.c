@@ -79,6 +79,14 @@ void qd_file_append(qd_new_file *file, const void *data, size_t bytes)
         file->failure = errno ? errno : EIO;
 }
 
+qd_status qd_file_flush(qd_new_file *file, qd_error *err)
+{
+    errno = file->failure;
+    if (file->failure || (file->stream && fflush(file->stream) != 0))
+        return qd_fail_errno(err, "cannot write %s", file->path);
+    return QD_OK;
+}
+
 /* On false, errno has the cause. */
 static bool close_stream(qd_new_file *file, bool sync)
 {

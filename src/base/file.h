@@ -29,6 +29,9 @@ qd_status qd_file_begin(qd_new_file *file, const char *path, qd_error *err);
 /* Buffered. A failure is kept for qd_file_commit to report. */
 void qd_file_append(qd_new_file *file, const void *data, size_t bytes);
 
+/* Reports such a failure now, or lets the temporary file be read back. A file that is zeroed passes. */
+qd_status qd_file_flush(qd_new_file *file, qd_error *err);
+
 /* Ends the file, and leaves nothing behind if that fails. */
 qd_status qd_file_commit(qd_new_file *file, qd_durability durability, qd_error *err);
 

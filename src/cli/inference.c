@@ -51,8 +51,8 @@ qd_status qd_inference_init(qd_inference *inference, const qd_inference_options 
     QD_TRY(qd_choose_device(options->compute.device, 0, &inference->device, err));
     QD_TRY(qd_threads_create(options->compute.threads, &inference->threads, err));
     qd_graph *graph;
-    qd_onnx_source source = {options->model, .data_is_beside = true};
-    source.allows_small_ports = qd_is_folder(options->inputs) && !options->saves_npz;
+    qd_onnx_source source = {options->model, .data_is_beside = true, .outputs = {options->output_npz}};
+    source.allows_small_ports = qd_is_folder(options->inputs) && !options->output_npz;
     QD_TRY(qd_onnx_read(&source, &graph, NULL, err));
     qd_status status = read_inputs(inference, graph, options->inputs, err);
     if (status != QD_OK) {

@@ -8,7 +8,7 @@
 typedef struct qd_inference_options {
     const char *model;
     const char *inputs;
-    bool saves_npz; /* Which, unlike a folder, cannot hold the small types. */
+    const char *output_npz; /* If the outputs go to one, which unlike a folder cannot hold the small types. */
     qd_compile_options compile;
     qd_compute_options compute;
 } qd_inference_options;

@@ -19,7 +19,7 @@ typedef struct command {
 
 static const command commands[] = {
     {"serve", qd_command_serve, "run the service"},
-    {"quantize", qd_command_quantize, "quantize a model, with no server"},
+    {"quantize", qd_command_quantize, "quantize a model, here or on a service"},
     {"run", qd_command_run, "run one inference"},
     {"bench", qd_command_bench, "time one inference"},
     {"inspect", qd_command_inspect, "list what is in a model, and whether quantd can run it"},

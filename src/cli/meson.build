@@ -1,4 +1,5 @@
 cli_sources = files(
+  'bar.c',
   'bench.c',
   'blas.c',
   'health.c',
@@ -12,6 +13,12 @@ cli_sources = files(
   'output.c',
   'profile.c',
   'quantize.c',
+  'remote/download.c',
+  'remote/follow.c',
+  'remote/interrupt.c',
+  'remote/link.c',
+  'remote/remote.c',
+  'remote/upload.c',
   'run.c',
   'serve.c',
   'service.c',

@@ -1,29 +1,31 @@
-/* quantd quantize: a job with no server. */
+/* quantd quantize: a job, here or on a service. */
 #include <libgen.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/buffer.h"
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/numbers.h"
+#include "cli/bar.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/remote/interrupt.h"
+#include "cli/remote/remote.h"
 #include "cli/summary.h"
 #include "onnx/onnx.h"
 #include "quant/job.h"
 #include "quant/judge/verdict.h"
 
 enum {
-    BAR_COLUMNS = 30
+    DEFAULT_RETRY_S = 5 * 60
 };
 
 typedef struct request {
     qd_job_spec spec;
     const char *config; /* JSON, or @FILE. */
-    const char *report_path;
     qd_compute_options compute;
+    qd_remote_options remote;
     qd_digest ids[3];
 } request;
 
@@ -72,15 +74,15 @@ static qd_status check_outputs(const request *asked, qd_error *err)
                        spec->output_path);
     QD_TRY(qd_path_format(data_path, err, "%s" QD_DATA_SUFFIX, spec->output_path));
     QD_TRY(qd_check_not_input(data_path, inputs, QD_COUNT(inputs), err));
-    if (!asked->report_path)
+    if (!spec->report_path)
         return QD_OK;
 
-    if (is_same_place(asked->report_path, data_path))
+    if (is_same_place(spec->report_path, data_path))
         return qd_fail(err, QD_INVALID_REQUEST, "%s is kept for the result's external data", data_path);
-    if (is_same_place(asked->report_path, spec->output_path) || qd_file_same(asked->report_path, spec->output_path))
+    if (is_same_place(spec->report_path, spec->output_path) || qd_file_same(spec->report_path, spec->output_path))
         return qd_fail(err, QD_INVALID_REQUEST, "the report and the result cannot both be %s", spec->output_path);
-    QD_TRY(qd_check_not_input(asked->report_path, inputs, QD_COUNT(inputs), err));
-    return qd_file_check_writable(asked->report_path, err);
+    QD_TRY(qd_check_not_input(spec->report_path, inputs, QD_COUNT(inputs), err));
+    return qd_file_check_writable(spec->report_path, err);
 }
 
 static qd_status identify_inputs(request *asked, qd_error *err)
@@ -97,58 +99,53 @@ static qd_status identify_inputs(request *asked, qd_error *err)
 
 /* The job */
 
-typedef struct progress_bar {
-    const char *stage;
-    int percent;
-} progress_bar;
-
-static void draw_bar(void *context, const char *stage, double fraction)
+static qd_status run_here(request *asked, json_t **report, qd_error *err)
 {
-    progress_bar *bar = context;
-    int percent = (int)(100 * fraction);
-    if (bar->stage == stage && bar->percent == percent)
-        return;
-    *bar = (progress_bar){stage, percent};
-    char cells[BAR_COLUMNS + 1] = {0};
-    for (int column = 0; column < BAR_COLUMNS; column++)
-        cells[column] = column < BAR_COLUMNS * percent / 100 ? '#' : '.';
-    fprintf(stderr, "\r%-8s [%s] %3d%%", stage, cells, percent);
-}
-
-static qd_status run_job(qd_job_spec spec, json_t **report, qd_error *err)
-{
-    progress_bar bar = {0};
-    if (isatty(STDERR_FILENO)) {
-        spec.progress = draw_bar;
-        spec.progress_context = &bar;
-    }
+    QD_TRY(identify_inputs(asked, err));
+    qd_job_spec spec = asked->spec;
+    QD_TRY(qd_threads_create(asked->compute.threads, &spec.threads, err));
+    qd_bar bar = {0};
+    spec.device = asked->compute.device;
+    spec.progress = qd_bar_draw;
+    spec.progress_context = &bar;
     qd_status status = qd_job_run(&spec, report, err);
-    if (bar.stage)
-        fputs("\r\033[K", stderr);
+    qd_bar_clear(&bar);
+    qd_threads_destroy(spec.threads);
     return status;
 }
 
 static qd_status quantize(request *asked, json_t **report, qd_error *err)
 {
+    const qd_job_spec *spec = &asked->spec;
     QD_TRY(read_config(asked, err));
     QD_TRY(check_outputs(asked, err));
-    QD_TRY(identify_inputs(asked, err));
-    QD_TRY(qd_threads_create(asked->compute.threads, &asked->spec.threads, err));
-    asked->spec.device = asked->compute.device;
-    QD_TRY(run_job(asked->spec, report, err));
+    QD_TRY(asked->remote.url ? qd_remote_run(&asked->remote, spec, report, err) : run_here(asked, report, err));
 
     /* A report on standard output is for a program to read, and has that stream to itself. */
-    bool report_is_printed = asked->report_path && qd_file_same(asked->report_path, "/dev/stdout");
-    if (asked->report_path)
-        QD_TRY(qd_save_json(*report, asked->report_path, err));
-    qd_print_summary(report_is_printed ? stderr : stdout, *report, asked->spec.output_path);
+    bool report_is_printed = spec->report_path && qd_file_same(spec->report_path, "/dev/stdout");
+    if (spec->report_path)
+        QD_TRY(qd_save_json(*report, spec->report_path, err));
+    qd_print_summary(report_is_printed ? stderr : stdout, *report, spec->output_path);
     qd_print_warnings(*report);
     return qd_report_verdict(*report, err);
 }
 
+/* What is wrong with the options as a whole, or NULL. */
+static const char *find_conflict(const request *asked)
+{
+    const qd_remote_options *remote = &asked->remote;
+    if (!remote->url && (remote->token_path || remote->ca_path || remote->retry_s >= 0))
+        return "--token-file, --ca-file and --retry-for need --server";
+    if (remote->url && asked->compute.threads)
+        return "--threads has no effect with --server, since the service divides its own cores";
+    if (remote->url && asked->compute.device)
+        return "--device has no effect with --server; ask for a device with the config's 'device'";
+    return NULL;
+}
+
 int qd_command_quantize(int argc, char **argv)
 {
-    request asked = {.spec.data_is_beside = true};
+    request asked = {.spec.data_is_beside = true, .remote.retry_s = -1};
     qd_job_spec *spec = &asked.spec;
     const qd_option options[] = {
         {"MODEL", .help = "the ONNX file, or a tar or zip of one and its data", .text = &spec->model.path,
@@ -160,21 +157,33 @@ int qd_command_quantize(int argc, char **argv)
         {"--validation", "F", "samples to judge the result on (default: a held-out part of the above)",
          .text = &spec->validation.path},
         {"--config", "JSON|@FILE", "the job's config, such as '{\"precision\": \"int8\"}'", .text = &asked.config},
-        {"--report", "R.json", "where to write the full report", .text = &asked.report_path},
-        {.name = "--server"},
+        {"--report", "R.json", "where to write the full report", .text = &spec->report_path},
         QD_COMPUTE_OPTIONS(&asked.compute),
+        {"--server", "URL", "have the service there run the job", .parse = qd_remote_parse_url,
+         .target = &asked.remote},
+        {"--token-file", "FILE", "the service's token (default: " QD_TOKEN_VARIABLE " in the environment)",
+         .text = &asked.remote.token_path},
+        {"--ca-file", "FILE", "the certificates to trust for https (default: the system's)",
+         .text = &asked.remote.ca_path},
+        {"--retry-for", "DURATION", "how long the service may be away or busy (default: 5m)",
+         .seconds = &asked.remote.retry_s},
     };
     const qd_usage usage = {"quantize", "Quantizes a model, and measures the result against it.", options,
                             .option_count = QD_COUNT(options)};
     int exit_status;
     if (!qd_options_parse(&usage, argc, argv, &exit_status))
         return exit_status;
+    const char *conflict = find_conflict(&asked);
+    if (conflict)
+        return qd_usage_error(&usage, "%s", conflict);
+    if (asked.remote.retry_s < 0)
+        asked.remote.retry_s = DEFAULT_RETRY_S;
 
     json_t *report = NULL;
     qd_error err;
     exit_status = qd_command_exit(quantize(&asked, &report, &err), &err);
     json_decref(report);
     json_decref(spec->config);
-    qd_threads_destroy(spec->threads);
+    qd_interrupt_deliver();
     return exit_status;
 }

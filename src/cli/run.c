@@ -61,7 +61,7 @@ static qd_status run(qd_inference *inference, qd_inference_options *options, con
         QD_TRY(qd_check_not_input(output, (const char *[]){options->model, options->inputs}, 2, err));
 
     const qd_tensor *outputs;
-    options->saves_npz = !to_folder;
+    options->output_npz = to_folder ? NULL : output;
     QD_TRY(qd_inference_init(inference, options, err));
     QD_TRY(qd_session_run(inference->session, inference->inputs, &outputs, err));
     return (to_folder ? save_folder : save_npz)(qd_program_graph(inference->program), outputs, output, err);

@@ -272,11 +272,20 @@ static qd_status perform(exchange *self)
     return code == CURLE_OK ? QD_OK : explain(http, code, self->err);
 }
 
+static bool has_host_after(const char *text, const char *scheme)
+{
+    return strncasecmp(text, scheme, strlen(scheme)) == 0 && strcspn(text + strlen(scheme), "/?#") > 0;
+}
+
+bool qd_http_is_url(const char *text)
+{
+    return has_host_after(text, "http://") || has_host_after(text, "https://");
+}
+
 qd_status qd_http_send(qd_http *http, const qd_http_request *request, qd_http_answer *answer, qd_error *err)
 {
     /* libcurl would guess a scheme that is missing. */
-    if (strncasecmp(request->url, "http://", strlen("http://")) != 0 &&
-        strncasecmp(request->url, "https://", strlen("https://")) != 0)
+    if (!qd_http_is_url(request->url))
         return qd_fail(err, QD_URI_FAILED, "the URL must start with http:// or https://");
     http->kept.count = 0;
     exchange self = {.http = http, .request = request, .moved_at_ms = qd_clock_ms(), .err = err};

@@ -39,6 +39,9 @@ qd_http_body qd_http_body_of_region(qd_region *region);
 /* Takes the next piece of an answer. A failure ends the exchange, and is what qd_http_send returns. */
 typedef qd_status qd_http_sink(void *context, const char *data, size_t bytes, qd_error *err);
 
+/* Whether the text starts with http:// or https://, and something that may be a host. */
+bool qd_http_is_url(const char *text);
+
 typedef struct qd_http_request {
     const char *method;
     const char *url;            /* With a scheme, and with no user or password. */
@@ -60,7 +63,8 @@ typedef struct qd_http_answer {
  * cut short), and on being cancelled, it fails with QD_UNAVAILABLE. A bad URL or an untrusted peer is QD_URI_FAILED. */
 qd_status qd_http_send(qd_http *http, const qd_http_request *request, qd_http_answer *answer, qd_error *err);
 
-/* Of the last answer; NULL if it has none such. The text lasts until the next call on the client. */
+/* Of the last answer, or in a sink of the one that is coming; NULL if it has none such. The text lasts until the next
+ * call on the client. */
 const char *qd_http_header(qd_http *http, const char *name);
 
 static inline bool qd_http_is_success(long status)

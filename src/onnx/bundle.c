@@ -194,6 +194,8 @@ qd_status qd_bundle_map(qd_bundle *bundle, const char *location, const qd_mappin
         return QD_OK;
 
     QD_TRY(blame_model((bundle->archive ? map_from_archive : map_from_disk)(bundle, path, mapped, err), err));
+    if (bundle->source.on_data_file)
+        QD_TRY(bundle->source.on_data_file(bundle->source.context, path, mapped, err));
     *file = mapped;
     return qd_map_put(&bundle->files_by_path, path, mapped) ? QD_OK : qd_fail_memory(err);
 }

@@ -2,6 +2,7 @@
 #ifndef QD_ONNX_ONNX_H
 #define QD_ONNX_ONNX_H
 
+#include "archive/region.h"
 #include "base/file.h"
 #include "base/stash.h"
 #include "graph/graph.h"
@@ -14,13 +15,16 @@ typedef struct qd_onnx_source {
     /* Whether the folder of an .onnx file is its owner's, and may be searched for its data. Never so of an upload. */
     bool data_is_beside;
     const char *data_path;  /* If set, the file to read in place of any that the model names. */
-    const char *outputs[2]; /* Files that the caller will replace, which must not be the model's data; or NULL. */
+    const char *outputs[3]; /* Files that the caller will replace, which must not be the model's data; or NULL. */
     /* Whether the model's inputs and outputs may have small types, which only a file of one tensor can carry. */
     bool allows_small_ports;
     /* If set, a model whose files are larger than `most_held_bytes` is too big to hold, and gets this stash. */
     const qd_stash *stash;
     uint64_t most_held_bytes;
     bool is_only_checked; /* It will not be run, so large float weights that would need a copy may read as zeros. */
+    /* If set, it is told once of each data file, by its tidy path from the model's folder. */
+    qd_status (*on_data_file)(void *context, const char *location, const qd_mapping *file, qd_error *err);
+    void *context;
 } qd_onnx_source;
 
 /* Reads a model into a sorted graph. Weights stay in the mapped files where their alignment allows.
@@ -66,6 +70,9 @@ qd_onnx_source qd_onnx_draft_source(const qd_onnx_draft *draft);
 
 /* All the steps at once, with data beside the model if it is past 2 GB. */
 qd_status qd_onnx_save(const qd_graph *graph, const char *path, qd_error *err);
+
+/* Turns a tar that a draft wrote into the two files that it would have written to `path`, with its data beside. */
+qd_status qd_onnx_unpack(const char *tar_path, const char *path, qd_error *err);
 
 /* Single tensors */
 

@@ -1,13 +1,14 @@
 /* Putting a model's messages in files: one, two with external data, or a tar of those two. */
 #include "onnx/onnx.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "archive/tar.h"
 #include "base/numbers.h"
+#include "onnx/bundle.h"
+#include "onnx/relocate.h"
 #include "onnx/write.h"
 
 #define NAME_IN_TAR "model.onnx"
@@ -72,14 +73,18 @@ static qd_status lay_out_data(qd_written_model *model, const char *location, uin
 }
 
 /* Piece by piece, so that a mapped weight is never resident as a whole. */
+static void append_mapping(const qd_mapping *mapping, qd_new_file *file)
+{
+    for (size_t done = 0; done < mapping->bytes; done += PIECE_BYTES) {
+        size_t bytes = QD_MIN(mapping->bytes - done, PIECE_BYTES);
+        qd_file_append(file, mapping->data + done, bytes);
+        qd_buffer_evict(mapping->buffer, mapping->data + done, bytes);
+    }
+}
+
 static void append_tensor(const qd_tensor *tensor, qd_new_file *file)
 {
-    for (size_t done = 0; done < qd_tensor_bytes(tensor); done += PIECE_BYTES) {
-        const uint8_t *piece = (const uint8_t *)tensor->data + done;
-        size_t bytes = QD_MIN(qd_tensor_bytes(tensor) - done, PIECE_BYTES);
-        qd_file_append(file, piece, bytes);
-        qd_buffer_evict(tensor->buffer, piece, bytes);
-    }
+    append_mapping(&(qd_mapping){tensor->buffer, tensor->data, qd_tensor_bytes(tensor)}, file);
 }
 
 static void append_data(const qd_written_model *model, qd_new_file *file)
@@ -130,7 +135,8 @@ static qd_status write_alone(qd_onnx_draft *draft, const qd_written_model *model
     return qd_wire_pack(&model->message->base, &sink.base, err);
 }
 
-static qd_status write_with_data_beside(qd_onnx_draft *draft, qd_written_model *model, const char *path, qd_error *err)
+/* Begins PATH.data, and gives the name by which the model at `path` will know it. */
+static qd_status begin_data_beside(qd_onnx_draft *draft, const char *path, char location[PATH_MAX], qd_error *err)
 {
     char data_path[PATH_MAX];
     QD_TRY(qd_path_format(data_path, err, "%s" QD_DATA_SUFFIX, path));
@@ -140,8 +146,15 @@ static qd_status write_with_data_beside(qd_onnx_draft *draft, qd_written_model *
                        data_path);
 
     const char *slash = strrchr(data_path, '/');
-    QD_TRY(lay_out_data(model, slash ? slash + 1 : data_path, &draft->bytes, err));
-    QD_TRY(qd_file_begin(&draft->data, data_path, err));
+    QD_TRY(qd_path_format(location, err, "%s", slash ? slash + 1 : data_path));
+    return qd_file_begin(&draft->data, data_path, err);
+}
+
+static qd_status write_with_data_beside(qd_onnx_draft *draft, qd_written_model *model, const char *path, qd_error *err)
+{
+    char location[PATH_MAX];
+    QD_TRY(begin_data_beside(draft, path, location, err));
+    QD_TRY(lay_out_data(model, location, &draft->bytes, err));
     append_data(model, &draft->data);
     return write_alone(draft, model, err);
 }
@@ -175,13 +188,11 @@ static qd_status write_files(qd_onnx_draft *draft, qd_written_model *model, cons
 
 /* Drafts */
 
-/* So that the file can be read back. */
-static qd_status flush(qd_new_file *file, qd_error *err)
+/* So that they can be read back, and so that a full disk shows before either file is replaced. */
+static qd_status flush(qd_onnx_draft *draft, qd_error *err)
 {
-    errno = file->failure;
-    if (file->failure || (file->stream && fflush(file->stream) != 0))
-        return qd_fail_errno(err, "cannot write %s", file->path);
-    return QD_OK;
+    QD_TRY(qd_file_flush(&draft->data, err));
+    return qd_file_flush(&draft->model, err);
 }
 
 qd_status qd_onnx_draft_write(qd_onnx_draft *draft, const qd_graph *graph, const qd_onnx_target *target, qd_error *err)
@@ -192,8 +203,7 @@ qd_status qd_onnx_draft_write(qd_onnx_draft *draft, const qd_graph *graph, const
         status = write_files(draft, &model, target, err);
     qd_arena_deinit(&model.arena);
     QD_TRY(status);
-    QD_TRY(flush(&draft->data, err));
-    return flush(&draft->model, err);
+    return flush(draft, err);
 }
 
 qd_status qd_onnx_draft_commit(qd_onnx_draft *draft, qd_error *err)
@@ -221,5 +231,32 @@ qd_status qd_onnx_save(const qd_graph *graph, const char *path, qd_error *err)
     if (status == QD_OK)
         status = qd_onnx_draft_commit(&draft, err);
     qd_onnx_draft_deinit(&draft);
+    return status;
+}
+
+/* From the third form to the second */
+
+static qd_status unpack(qd_onnx_draft *draft, qd_bundle *tar, const char *path, qd_error *err)
+{
+    const qd_mapping *data;
+    QD_TRY(qd_bundle_map(tar, NAME_IN_TAR QD_DATA_SUFFIX, &data, err));
+    char location[PATH_MAX];
+    QD_TRY(qd_file_begin(&draft->model, path, err));
+    QD_TRY(begin_data_beside(draft, path, location, err));
+    QD_TRY(qd_relocate_data(&tar->model, location, &draft->model, err));
+    append_mapping(data, &draft->data);
+    QD_TRY(flush(draft, err));
+    return qd_onnx_draft_commit(draft, err);
+}
+
+qd_status qd_onnx_unpack(const char *tar_path, const char *path, qd_error *err)
+{
+    qd_bundle tar;
+    qd_onnx_draft draft = {0};
+    qd_status status = qd_bundle_init(&tar, &(qd_onnx_source){.path = tar_path}, err);
+    if (status == QD_OK)
+        status = unpack(&draft, &tar, path, err);
+    qd_onnx_draft_deinit(&draft);
+    qd_bundle_deinit(&tar);
     return status;
 }

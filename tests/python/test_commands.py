@@ -64,7 +64,7 @@ def test_help_and_version():
         ([*BENCH, "--threads", "9999"], "limit"),
         ([*BENCH, "--seconds", "nan"], "not a number"),
         ([*BENCH, "--device", "tpu"], "'tpu' is not a device"),
-        ([*QUANTIZE, "-o", "out.onnx", "--server", "URL"], "--server: this option is not built"),
+        ([*QUANTIZE, "-o", "out.onnx", "--server", "URL"], "--server: the URL must start with http://"),
     ],
 )
 def test_wrong_usage_is_status_2(arguments, cause):
