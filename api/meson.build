@@ -1,5 +1,6 @@
 service_deps += [dependency('libmicrohttpd', version: '>=0.9.74')]
 service_sources += files(
+  'checker.c',
   'http/address.c',
   'http/body.c',
   'http/bytes.c',
@@ -13,8 +14,10 @@ service_sources += files(
   'inference/datatype.c',
   'inference/decimal.c',
   'inference/decode.c',
+  'inference/desk.c',
   'inference/encode.c',
   'inference/errand.c',
+  'inference/loading.c',
   'inference/scheduler.c',
   'metrics/exposition.c',
   'metrics/process.c',

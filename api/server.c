@@ -191,6 +191,7 @@ static size_t unescape(void *context, struct MHD_Connection *connection, char *t
 
 static qd_status start(qd_server *server, qd_scheduler_options inference, qd_error *err)
 {
+    QD_TRY(qd_checker_init(&server->service.checker, &inference.limits, err));
     QD_TRY(qd_model_cache_create(server->service.store, inference, &server->service.models, err));
     QD_TRY(qd_traffic_create(&server->service.traffic, err));
     int listener;
@@ -250,6 +251,7 @@ void qd_server_destroy(qd_server *server)
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     qd_model_cache_destroy(server->service.models);
+    qd_checker_deinit(&server->service.checker);
     qd_traffic_destroy(server->service.traffic);
     qd_free(server);
 }

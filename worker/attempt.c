@@ -169,8 +169,10 @@ static void on_end(void *context, const qd_error *how)
 {
     qd_attempt *attempt = context;
     attempt->process = NULL;
-    if (attempt->outcome == LOST && !attempt->is_void)
+    if (attempt->outcome == LOST && !attempt->is_void) {
         attempt->cause = *how;
+        attempt->outcome = how->status == QD_TIME_LIMIT ? FAILED : LOST;
+    }
     begin_settling(attempt);
 }
 
@@ -236,8 +238,8 @@ static void after_fetching(uv_work_t *work, int code)
     qd_attempt *attempt = work->data;
     const qd_process_listener listener = {.on_message = on_message, .on_end = on_end, .context = attempt};
     if (!attempt->is_ready || attempt->is_void || attempt->is_interrupted ||
-        qd_process_start(attempt->place->loop, attempt->order.folder.text, listener, &attempt->process,
-                         &attempt->cause) != QD_OK) {
+        qd_process_start(attempt->place->loop, attempt->order.folder.text, attempt->place->limits.seconds, listener,
+                         &attempt->process, &attempt->cause) != QD_OK) {
         begin_settling(attempt);
         return;
     }

@@ -4,6 +4,7 @@
 #define QD_WORKER_ATTEMPT_H
 
 #include "store/store.h"
+#include "worker/limits.h"
 #include "worker/process.h"
 
 enum {
@@ -16,6 +17,7 @@ typedef struct qd_workplace {
     qd_store *store;
     size_t job_threads;
     const char *device;
+    qd_job_limits limits;
     int64_t lease_ms;
     void (*on_over)(void *context); /* Called when an attempt is over; it may destroy that. */
     void *context;

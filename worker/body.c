@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/allowance.h"
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/file.h"
@@ -106,6 +107,24 @@ static qd_job_file input_of(const json_t *order, const char *name)
     };
 }
 
+static size_t count_of(const json_t *order, const char *key)
+{
+    return (size_t)json_integer_value(json_object_get(order, key));
+}
+
+/* In a container, the kernel might end the whole service for one job's memory. So the allocator refuses it first. */
+static qd_status run_within_limits(const qd_job_spec *spec, const json_t *order, json_t **report, qd_error *err)
+{
+    qd_allowance allowance = {.loop_trips = count_of(order, "loop_trips")};
+    const qd_account_terms terms = {count_of(order, "memory"), "--job-memory", .refusal = QD_OUT_OF_MEMORY};
+    if (terms.most_bytes > 0)
+        QD_TRY(qd_account_create(terms, &allowance.account, err));
+    qd_allowance_begin(&allowance);
+    qd_status status = qd_allowance_end(&allowance, qd_job_run(spec, report, err), err);
+    qd_account_release(allowance.account);
+    return status;
+}
+
 static qd_status run_job(const char *folder, const json_t *order, qd_error *err)
 {
     qd_local_path result;
@@ -118,14 +137,14 @@ static qd_status run_job(const char *folder, const json_t *order, qd_error *err)
         .config = json_object_get(order, "config"),
         .output_path = result.text,
         .device = json_string_value(json_object_get(order, "device")),
-        .device_turn = (size_t)json_integer_value(json_object_get(order, "slot")),
+        .device_turn = count_of(order, "slot"),
         .progress = send_progress,
         .progress_context = &last,
     };
-    QD_TRY(qd_threads_create((size_t)json_integer_value(json_object_get(order, "threads")), &spec.threads, err));
+    QD_TRY(qd_threads_create(count_of(order, "threads"), &spec.threads, err));
 
     json_t *report = NULL;
-    qd_status status = qd_job_run(&spec, &report, err);
+    qd_status status = run_within_limits(&spec, order, &report, err);
     qd_threads_destroy(spec.threads);
     if (status == QD_OK)
         status = send_result(result.text, report, err);

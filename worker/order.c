@@ -40,6 +40,8 @@ static json_t *describe_job(const qd_workplace *place, size_t slot, const qd_job
 {
     json_t *order = json_pack("{s:i, s:i, s:s?, s:i, s:O}", "parent", (int)getpid(), "threads", (int)place->job_threads,
                               "device", place->device, "slot", (int)slot, "config", job->config);
+    order = qd_json_with_member(order, "memory", json_integer((json_int_t)place->limits.memory_bytes));
+    order = qd_json_with_member(order, "loop_trips", json_integer((json_int_t)place->limits.loop_trips));
     qd_log_options log = qd_log_configuration();
     return qd_json_with_member(
         order, "log", json_pack("{s:s, s:i, s:i}", "job", job->id.text, "format", log.format, "level", log.level));

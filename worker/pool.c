@@ -124,8 +124,8 @@ qd_status qd_pool_create(uv_loop_t *loop, qd_store *store, qd_pool_options optio
     if (!created)
         return qd_fail_memory(err);
     *created = (qd_pool){
-        .place = {loop, store, options.job_threads, options.device, .lease_ms = whole_ms(options.lease_s),
-                  .on_over = on_attempt_over, .context = created},
+        .place = {loop, store, options.job_threads, options.device, options.limits,
+                  .lease_ms = whole_ms(options.lease_s), .on_over = on_attempt_over, .context = created},
         .janitor = {loop, store, isinf(options.retention_s) ? 0 : whole_ms(options.retention_s)},
         .slot_count = options.workers,
         .wake_lock = PTHREAD_MUTEX_INITIALIZER,

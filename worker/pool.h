@@ -7,6 +7,7 @@
 #include <uv.h>
 
 #include "store/store.h"
+#include "worker/limits.h"
 
 typedef struct qd_pool qd_pool;
 
@@ -16,6 +17,7 @@ typedef struct qd_pool_options {
     const char *device; /* As in --device. May be NULL, and must outlive the pool. */
     double lease_s;     /* For how long a job stays this pool's with no word from it. */
     double retention_s; /* For how long ended jobs are kept; may be INFINITY. */
+    qd_job_limits limits;
 } qd_pool_options;
 
 /* The pool starts work once the loop runs, and keeps the loop running until it has been stopped. */

@@ -1,5 +1,6 @@
 #include "worker/process.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include "base/json_text.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/units.h"
 #include "worker/protocol.h"
 
 enum {
@@ -16,6 +18,9 @@ enum {
 struct qd_process {
     uv_process_t handle;
     uv_pipe_t pipe;
+    uv_timer_t deadline;
+    double most_seconds;
+    bool is_overdue;
     int open_handles; /* The exit and the end of the pipe come in either order. */
     qd_process_listener listener;
     QD_LIST(char) unread; /* The start of a line. */
@@ -44,13 +49,35 @@ static void on_closed(uv_handle_t *handle)
 static void on_process_exit(uv_process_t *handle, int64_t exit_status, int signal_number)
 {
     qd_process *process = handle->data;
-    if (signal_number)
+    if (process->is_overdue)
+        qd_error_set(&process->how, QD_TIME_LIMIT, "the job ran for longer than --job-time allows (%s)",
+                     qd_format_duration(process->most_seconds).text);
+    else if (signal_number)
         qd_error_set(&process->how, QD_WORKER_CRASHED, "the job's process was ended by signal %d (%s)%s", signal_number,
                      strsignal(signal_number), signal_number == SIGKILL ? ", perhaps for lack of memory" : "");
     else
         qd_error_set(&process->how, QD_WORKER_CRASHED, "the job's process exited with status %d and no result",
                      (int)exit_status);
+    uv_close((uv_handle_t *)&process->deadline, on_closed);
     uv_close((uv_handle_t *)handle, on_closed);
+}
+
+static void on_deadline(uv_timer_t *deadline)
+{
+    qd_process *process = deadline->data;
+    process->is_overdue = true;
+    qd_process_kill(process);
+}
+
+static void set_deadline(uv_loop_t *loop, qd_process *process, double seconds)
+{
+    uv_timer_init(loop, &process->deadline);
+    process->deadline.data = process;
+    process->open_handles++;
+    process->most_seconds = seconds;
+    uv_update_time(loop); /* The loop's clock has stood still while the job's files were fetched. */
+    if (seconds > 0)
+        uv_timer_start(&process->deadline, on_deadline, (uint64_t)ceil(1000 * seconds), 0);
 }
 
 /* An empty buffer makes libuv report an error to on_read. */
@@ -115,8 +142,8 @@ static int spawn(uv_loop_t *loop, qd_process *process, const char *folder)
     return code;
 }
 
-qd_status qd_process_start(uv_loop_t *loop, const char *folder, qd_process_listener listener, qd_process **process,
-                           qd_error *err)
+qd_status qd_process_start(uv_loop_t *loop, const char *folder, double most_seconds, qd_process_listener listener,
+                           qd_process **process, qd_error *err)
 {
     qd_process *started = QD_NEW(qd_process);
     if (!started)
@@ -128,6 +155,7 @@ qd_status qd_process_start(uv_loop_t *loop, const char *folder, qd_process_liste
         return qd_fail(err, QD_WORKER_CRASHED, "cannot start the job's process: %s", uv_strerror(code));
     }
     started->listener = listener;
+    set_deadline(loop, started, most_seconds);
     if (uv_read_start((uv_stream_t *)&started->pipe, offer_room, on_read) != 0)
         uv_close((uv_handle_t *)&started->pipe, on_closed);
     *process = started;

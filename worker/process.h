@@ -18,9 +18,10 @@ typedef struct qd_process_listener {
     void *context;
 } qd_process_listener;
 
-/* Starts this executable on the order in `folder`. If that fails, the listener is never called. */
-qd_status qd_process_start(uv_loop_t *loop, const char *folder, qd_process_listener listener, qd_process **process,
-                           qd_error *err);
+/* Starts this executable on the order in `folder`. If that fails, the listener is never called.
+ * After `most_seconds`, unless that is 0, the process is killed, and ends with QD_TIME_LIMIT. */
+qd_status qd_process_start(uv_loop_t *loop, const char *folder, double most_seconds, qd_process_listener listener,
+                           qd_process **process, qd_error *err);
 
 int qd_process_id(const qd_process *process);
 

@@ -2,7 +2,7 @@
  *
  * The pool makes a folder, writes the order there, and starts `quantd job FOLDER`. The order is
  *     {"parent": PID, "threads": N, "device": NAME, "slot": N, "config": {...},
- *      "log": {"job": ID, "format": N, "level": N},
+ *      "memory": BYTES, "loop_trips": N, "log": {"job": ID, "format": N, "level": N},
  *      "model": FILE, "calibration": FILE, "validation": FILE}
  * where a FILE is {"id": ..., "path": ...}, and an input that the job lacks is left out.
  *

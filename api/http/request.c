@@ -17,13 +17,18 @@ const char *qd_request_query(const qd_request *request, const char *key)
     return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, key);
 }
 
-bool qd_request_should_end(const qd_request *request)
+bool qd_request_has_hung_up(const qd_request *request)
 {
     struct pollfd peer = {
         .fd = MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
         .events = POLLRDHUP,
     };
-    return request->service->stopping || poll(&peer, 1, 0) > 0;
+    return poll(&peer, 1, 0) > 0;
+}
+
+bool qd_request_should_end(const qd_request *request)
+{
+    return request->service->stopping || qd_request_has_hung_up(request);
 }
 
 bool qd_parse_whole(const char *text, int64_t *number)

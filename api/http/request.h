@@ -5,6 +5,7 @@
 #include <microhttpd.h>
 #include <stdatomic.h>
 
+#include "api/checker.h"
 #include "api/http/body.h"
 #include "api/inference/cache.h"
 #include "base/arena.h"
@@ -16,6 +17,7 @@ typedef struct qd_service {
     qd_pool *pool;
     size_t max_queue;
     qd_model_cache *models;
+    qd_checker checker;
     struct qd_traffic *traffic;
     atomic_bool stopping;
 } qd_service;
@@ -44,6 +46,9 @@ typedef qd_status qd_handler(qd_request *request, qd_error *err);
 /* Both give NULL for what is absent. */
 const char *qd_request_header(const qd_request *request, const char *name);
 const char *qd_request_query(const qd_request *request, const char *key);
+
+/* Safe from any thread while the request is being handled. */
+bool qd_request_has_hung_up(const qd_request *request);
 
 /* Whether the service is stopping or the client has hung up. */
 bool qd_request_should_end(const qd_request *request);

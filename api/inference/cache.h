@@ -1,5 +1,6 @@
-/* The models that are loaded for inference. A model is compiled on first use and shared by all its requests; when a
- * bounded number are loaded, the one that has been idle the longest makes room. Safe from any thread. */
+/* The models that are loaded for inference. A model is compiled on first use and shared by all its requests.
+ * They, their runs and their answers share --model-memory. When that is short, what has been idle the longest makes
+ * room; and if nothing is idle, the load or the run fails with QD_QUEUE_FULL. Safe from any thread. */
 #ifndef QD_API_INFERENCE_CACHE_H
 #define QD_API_INFERENCE_CACHE_H
 
@@ -15,13 +16,20 @@ qd_status qd_model_cache_create(qd_store *store, qd_scheduler_options options, q
 /* Only once every model has been released. Accepts NULL. */
 void qd_model_cache_destroy(qd_model_cache *cache);
 
-/* Gives a stored model, which stays loaded until it is released. It waits while another thread loads the same model,
- * and while every place in the cache is in use; so a thread may hold only one model at a time. */
+/* Gives a stored model, which stays loaded until it is released. It waits while another thread loads the same model. */
 qd_status qd_model_cache_acquire(qd_model_cache *cache, const qd_id *id, qd_loaded_model **model, qd_error *err);
 void qd_loaded_model_release(qd_loaded_model *model);
 
 /* Unloads a model, as soon as nobody holds it. */
 void qd_model_cache_forget(qd_model_cache *cache, const qd_id *id);
+
+typedef struct qd_model_usage {
+    size_t models;
+    size_t bytes; /* With their runs, and their answers that are not sent yet. */
+    size_t most_bytes;
+} qd_model_usage;
+
+qd_model_usage qd_model_cache_usage(qd_model_cache *cache);
 
 const qd_graph *qd_loaded_model_graph(const qd_loaded_model *model);
 

@@ -39,11 +39,41 @@ bool qd_errands_match(const qd_errand *a, const qd_errand *b, const qd_graph *gr
     return true;
 }
 
-static void deliver(qd_errand *errand, const qd_graph *graph, const qd_tensor *outputs, size_t merged)
+static qd_status deliver(qd_errand *errand, const qd_desk *desk, const qd_tensor *outputs, size_t merged)
 {
-    errand->status = QD_OK;
-    errand->output_bytes = total_bytes(outputs, graph->outputs.count);
-    errand->answer(errand->context, outputs, merged);
+    qd_error *err = errand->err;
+    errand->output_bytes = total_bytes(outputs, qd_program_graph(desk->terms->program)->outputs.count);
+    qd_allowance allowance = {0};
+    QD_TRY(qd_desk_open_answer_account(desk, &allowance.account, err));
+    qd_allowance_begin(&allowance);
+    qd_status status = qd_allowance_end(&allowance, errand->answer(errand->context, outputs, merged, err), err);
+    qd_account_release(allowance.account);
+    return status;
+}
+
+/* The errands from `first` up to `end`, which one run serves. */
+typedef struct party {
+    const qd_errand *first;
+    const qd_errand *end;
+} party;
+
+static bool have_all_left(void *context)
+{
+    const party *served = context;
+    for (const qd_errand *errand = served->first; errand != served->end; errand = errand->companion)
+        if (!errand->is_abandoned(errand->context))
+            return false;
+    return true;
+}
+
+static qd_status run_for(party served, const qd_desk *desk, const qd_tensor *inputs, const qd_tensor **outputs)
+{
+    qd_error *err = served.first->err;
+    qd_allowance allowance = qd_desk_allowance(desk);
+    allowance.is_abandoned = have_all_left;
+    allowance.context = &served;
+    qd_allowance_begin(&allowance);
+    return qd_allowance_end(&allowance, qd_session_run(desk->session, inputs, outputs, err), err);
 }
 
 static qd_status join_input(const qd_errand *first, size_t index, size_t samples, qd_tensor *joined, qd_error *err)
@@ -70,9 +100,9 @@ static qd_tensor part_of(const qd_tensor *output, size_t samples, size_t start, 
 }
 
 /* `joined` has room for the inputs, and `parts` for the outputs. */
-static qd_status run_joined(qd_errand *first, const qd_graph *graph, qd_session *session, qd_tensor *joined,
-                            qd_tensor *parts)
+static qd_status run_joined(qd_errand *first, const qd_desk *desk, qd_tensor *joined, qd_tensor *parts)
 {
+    const qd_graph *graph = qd_program_graph(desk->terms->program);
     size_t samples = 0;
     size_t merged = 0;
     for (const qd_errand *errand = first; errand; errand = errand->companion, merged++)
@@ -80,37 +110,38 @@ static qd_status run_joined(qd_errand *first, const qd_graph *graph, qd_session 
     for (size_t i = 0; i < graph->inputs.count; i++)
         QD_TRY(join_input(first, i, samples, &joined[i], first->err));
     const qd_tensor *outputs;
-    QD_TRY(qd_session_run(session, joined, &outputs, first->err));
+    QD_TRY(run_for((party){first, NULL}, desk, joined, &outputs));
 
     size_t start = 0;
     for (qd_errand *errand = first; errand; errand = errand->companion) {
         size_t count = qd_errand_samples(errand, graph);
         for (size_t i = 0; i < graph->outputs.count; i++)
             parts[i] = part_of(&outputs[i], samples, start, count);
-        deliver(errand, graph, parts, merged);
+        errand->status = deliver(errand, desk, parts, merged);
         start += count;
     }
     return QD_OK;
 }
 
-static bool try_together(qd_errand *first, const qd_graph *graph, qd_session *session)
+static bool try_together(qd_errand *first, const qd_desk *desk)
 {
+    const qd_graph *graph = qd_program_graph(desk->terms->program);
     qd_tensor *tensors = QD_NEW_ARRAY(qd_tensor, graph->inputs.count + graph->outputs.count);
-    bool is_done = tensors && run_joined(first, graph, session, tensors, tensors + graph->inputs.count) == QD_OK;
+    bool is_done = tensors && run_joined(first, desk, tensors, tensors + graph->inputs.count) == QD_OK;
     for (size_t i = 0; tensors && i < graph->inputs.count; i++)
         qd_tensor_deinit(&tensors[i]);
     qd_free(tensors);
     return is_done;
 }
 
-void qd_errands_run(qd_errand *first, const qd_graph *graph, qd_session *session)
+void qd_errands_run(qd_errand *first, const qd_desk *desk)
 {
-    if (first->companion && try_together(first, graph, session))
+    if (first->companion && try_together(first, desk))
         return;
     for (qd_errand *errand = first; errand; errand = errand->companion) {
         const qd_tensor *outputs;
-        errand->status = qd_session_run(session, errand->inputs, &outputs, errand->err);
+        errand->status = run_for((party){errand, errand->companion}, desk, errand->inputs, &outputs);
         if (errand->status == QD_OK)
-            deliver(errand, graph, outputs, 1);
+            errand->status = deliver(errand, desk, outputs, 1);
     }
 }

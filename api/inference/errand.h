@@ -2,15 +2,16 @@
 #ifndef QD_API_INFERENCE_ERRAND_H
 #define QD_API_INFERENCE_ERRAND_H
 
-#include "engine/engine.h"
+#include "api/inference/desk.h"
 
 /* Takes the outputs, which hold only during the call, of a run that served `merged` requests. It may be called on
  * another request's thread. */
-typedef void qd_answer(void *context, const qd_tensor *outputs, size_t merged);
+typedef qd_status qd_answer(void *context, const qd_tensor *outputs, size_t merged, qd_error *err);
 
 typedef struct qd_errand {
     const qd_tensor *inputs; /* One for each of the graph's. */
     qd_answer *answer;
+    bool (*is_abandoned)(void *context); /* Whether nobody waits for the answer any more. Called on any thread. */
     void *context;
     qd_error *err;
 
@@ -29,6 +30,6 @@ bool qd_errands_match(const qd_errand *a, const qd_errand *b, const qd_graph *gr
 
 /* Runs `first` and its companions as one batch or, if that fails, one by one, so that each fails only by its own fault.
  */
-void qd_errands_run(qd_errand *first, const qd_graph *graph, qd_session *session);
+void qd_errands_run(qd_errand *first, const qd_desk *desk);
 
 #endif

@@ -29,7 +29,7 @@ typedef struct ticket {
     bool is_answered; /* By the one that took it along. */
     atomic_bool is_seated;
     double seated_ms; /* 0 while it is in line. */
-    qd_session *session;
+    qd_desk *desk;
 } ticket;
 
 TAILQ_HEAD(ticket_list, ticket);
@@ -44,10 +44,11 @@ struct qd_scheduler {
 
 void qd_runner_deinit(qd_runner *runner)
 {
-    for (size_t i = 0; i < runner->idle_sessions.count; i++)
-        qd_session_destroy(runner->idle_sessions.items[i]);
-    qd_free(runner->idle_sessions.items);
-    qd_program_destroy(runner->program);
+    for (size_t i = 0; i < runner->idle_desks.count; i++)
+        qd_desk_destroy(runner->idle_desks.items[i]);
+    qd_free(runner->idle_desks.items);
+    qd_program_destroy(runner->terms.program);
+    qd_charge_refund(runner->mapped_weights);
 }
 
 qd_status qd_scheduler_create(qd_scheduler_options options, qd_scheduler **scheduler, qd_error *err)
@@ -80,7 +81,7 @@ static size_t chain_companions(ticket *leader, size_t most)
     size_t bytes = leader->input_bytes;
     for (ticket *next = TAILQ_NEXT(leader, link); next && count < most; next = TAILQ_NEXT(next, link)) {
         if (next->runner != runner || next->has_begun || next->samples == 0 ||
-            !qd_errands_match(&leader->errand, &next->errand, qd_program_graph(runner->program)))
+            !qd_errands_match(&leader->errand, &next->errand, qd_program_graph(runner->terms.program)))
             continue;
         samples += next->samples;
         bytes += next->input_bytes;
@@ -110,14 +111,18 @@ static void form_batch(qd_scheduler *self, ticket *leader)
 
 /* Seats */
 
+/* The one that ran last has the warmest memory. */
+static qd_desk *pop_idle_desk(qd_runner *runner)
+{
+    return runner->idle_desks.count > 0 ? runner->idle_desks.items[--runner->idle_desks.count] : NULL;
+}
+
 static void begin(qd_scheduler *self, ticket *leader)
 {
     qd_runner *runner = leader->runner;
     leader->has_begun = true;
     runner->runs++;
-    /* The one that ran last has the warmest memory. */
-    if (runner->idle_sessions.count > 0)
-        leader->session = runner->idle_sessions.items[--runner->idle_sessions.count];
+    leader->desk = pop_idle_desk(runner);
     if (leader->samples > 0)
         form_batch(self, leader);
 }
@@ -211,15 +216,14 @@ static void keep_seat(void *context, const qd_step_event *event)
 
 static void lead(ticket *own)
 {
-    const qd_program *program = own->runner->program;
     qd_error err;
-    if (!own->session && qd_session_create(program, own->scheduler->options.threads, &own->session, &err) != QD_OK) {
+    if (!own->desk && qd_desk_create(&own->runner->terms, &own->desk, &err) != QD_OK) {
         for (qd_errand *errand = &own->errand; errand; errand = errand->companion)
             errand->status = qd_fail(errand->err, err.status, "%s", err.message);
         return;
     }
-    qd_session_observe(own->session, keep_seat, own);
-    qd_errands_run(&own->errand, qd_program_graph(program), own->session);
+    qd_session_observe(own->desk->session, keep_seat, own);
+    qd_errands_run(&own->errand, own->desk);
 }
 
 static void finish(ticket *own)
@@ -232,7 +236,7 @@ static void finish(ticket *own)
     runner->runs--;
     if (own->samples > 0 && own->errand.status == QD_OK)
         runner->growth = (double)own->errand.output_bytes / (double)own->input_bytes;
-    bool is_kept = own->session && qd_list_push(&runner->idle_sessions, own->session);
+    bool is_kept = own->desk && !qd_desk_is_cluttered(own->desk) && qd_list_push(&runner->idle_desks, own->desk);
     fill_seats(self);
     for (qd_errand *errand = own->errand.companion; errand; errand = errand->companion) {
         ((ticket *)errand)->is_answered = true;
@@ -240,17 +244,25 @@ static void finish(ticket *own)
     }
     pthread_mutex_unlock(&self->lock);
     if (!is_kept)
-        qd_session_destroy(own->session);
+        qd_desk_destroy(own->desk);
+}
+
+qd_desk *qd_scheduler_take_idle_desk(qd_scheduler *scheduler, qd_runner *runner)
+{
+    pthread_mutex_lock(&scheduler->lock);
+    qd_desk *desk = pop_idle_desk(runner);
+    pthread_mutex_unlock(&scheduler->lock);
+    return desk;
 }
 
 qd_status qd_scheduler_run(qd_scheduler *scheduler, qd_runner *runner, qd_errand errand)
 {
-    const qd_graph *graph = qd_program_graph(runner->program);
+    const qd_graph *graph = qd_program_graph(runner->terms.program);
     ticket own = {
         .errand = errand,
         .scheduler = scheduler,
         .runner = runner,
-        .samples = qd_program_batching_obstacle(runner->program) ? 0 : qd_errand_samples(&errand, graph),
+        .samples = qd_program_batching_obstacle(runner->terms.program) ? 0 : qd_errand_samples(&errand, graph),
         .input_bytes = qd_errand_input_bytes(&errand, graph),
         .news = PTHREAD_COND_INITIALIZER,
     };

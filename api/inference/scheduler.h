@@ -11,11 +11,12 @@
 
 typedef struct qd_scheduler qd_scheduler;
 
-/* A model, with what the scheduler keeps of it. Zero all but the program to start. */
+/* A model, with what the scheduler keeps of it. It comes from loading.h. */
 typedef struct qd_runner {
-    qd_program *program;
+    qd_desk_terms terms;
+    qd_charge mapped_weights;
     size_t runs; /* In progress, with a seat or not. */
-    QD_LIST(qd_session *) idle_sessions;
+    QD_LIST(qd_desk *) idle_desks;
     double growth; /* The bytes of outputs for each byte of inputs, in the last run. */
 } qd_runner;
 
@@ -26,10 +27,14 @@ typedef struct qd_scheduler_options {
     qd_threads *threads; /* Must outlive the scheduler. */
     size_t max_batch;    /* The most requests in one run. */
     qd_device *device;
+    qd_inference_limits limits;
 } qd_scheduler_options;
 
 qd_status qd_scheduler_create(qd_scheduler_options options, qd_scheduler **scheduler, qd_error *err);
 void qd_scheduler_destroy(qd_scheduler *scheduler);
+
+/* Gives the caller a desk that the runner keeps for later runs; NULL if it has none. */
+qd_desk *qd_scheduler_take_idle_desk(qd_scheduler *scheduler, qd_runner *runner);
 
 /* Returns once the errand has been answered, or has failed. */
 qd_status qd_scheduler_run(qd_scheduler *scheduler, qd_runner *runner, qd_errand errand);

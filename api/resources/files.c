@@ -21,8 +21,11 @@ static qd_status check_model(const char *path, qd_error *err)
 
 static qd_status check_upload(const qd_request *request, const qd_staged_file *file, qd_error *err)
 {
+    qd_allowance allowance;
+    QD_TRY(qd_check_begin(&request->service->checker, &allowance, err));
     qd_status status = file->record.kind == QD_MODEL_FILE ? check_model(file->path.text, err)
                                                           : qd_dataset_check_file(file->path.text, err);
+    status = qd_check_end(&allowance, status, err);
     if (status != QD_OK && qd_is_multipart(qd_request_header(request, MHD_HTTP_HEADER_CONTENT_TYPE)))
         qd_error_prefix(err, "send the file as the raw body (curl --data-binary), not in a form");
     return status;

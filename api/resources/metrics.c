@@ -38,6 +38,15 @@ static void expose_jobs(qd_exposition *out, qd_records *records)
         qd_expose_sample(out, qd_labels_format("state=\"%s\"", qd_job_state_name(state)), (double)counts[state]);
 }
 
+static void expose_models(qd_exposition *out, qd_model_cache *models)
+{
+    qd_model_usage usage = qd_model_cache_usage(models);
+    qd_expose_gauge(out, "quantd_loaded_models", "Models that are loaded for inference.", (double)usage.models);
+    qd_expose_gauge(out, "quantd_model_memory_bytes", "Memory of loaded models, their runs and their answers.",
+                    (double)usage.bytes);
+    qd_expose_gauge(out, "quantd_model_memory_limit_bytes", "The value of --model-memory.", (double)usage.most_bytes);
+}
+
 static void expose_disk(qd_exposition *out, const qd_store *store)
 {
     struct statvfs disk;
@@ -54,6 +63,7 @@ qd_status qd_metrics_get(qd_request *request, qd_error *err)
     qd_expose_traffic(&out, service->traffic);
     expose_connections(&out, request->connection);
     expose_jobs(&out, service->store->records);
+    expose_models(&out, service->models);
     expose_disk(&out, service->store);
     qd_expose_process(&out);
     return qd_reply_bytes(request, MHD_HTTP_OK, QD_EXPOSITION_TYPE, &out.text, err);

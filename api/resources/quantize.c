@@ -116,8 +116,8 @@ static qd_job_file job_file(const qd_submission *submission, const qd_local_path
 }
 
 /* Gives the submission its config. */
-static qd_status check_job(const json_t *order, const qd_local_path paths[QD_INPUT_COUNT], qd_submission *submission,
-                           qd_error *err)
+static qd_status check_job(const qd_checker *checker, const json_t *order, const qd_local_path paths[QD_INPUT_COUNT],
+                           qd_submission *submission, qd_error *err)
 {
     const qd_job_spec spec = {
         .model = job_file(submission, paths, QD_INPUT_MODEL),
@@ -125,7 +125,9 @@ static qd_status check_job(const json_t *order, const qd_local_path paths[QD_INP
         .validation = job_file(submission, paths, QD_INPUT_VALIDATION),
         .config = member_of(order, "config"),
     };
-    return qd_job_check(&spec, &submission->config, err);
+    qd_allowance allowance;
+    QD_TRY(qd_check_begin(checker, &allowance, err));
+    return qd_check_end(&allowance, qd_job_check(&spec, &submission->config, err), err);
 }
 
 static qd_status queue_job(qd_request *request, const json_t *order, qd_submission *submission, qd_job_record *job,
@@ -135,7 +137,7 @@ static qd_status queue_job(qd_request *request, const json_t *order, qd_submissi
     qd_fetched stored[QD_INPUT_COUNT] = {0};
     qd_status status = find_inputs(request, order, submission, paths, stored, err);
     if (status == QD_OK)
-        status = check_job(order, paths, submission, err);
+        status = check_job(&request->service->checker, order, paths, submission, err);
     for (int input = 0; input < QD_INPUT_COUNT; input++)
         qd_fetched_close(&stored[input]);
     QD_TRY(status);

@@ -1,14 +1,21 @@
 /* /v2: the Open Inference Protocol. */
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "api/http/reply.h"
 #include "api/inference/call.h"
 #include "api/inference/datatype.h"
 #include "api/resources/handlers.h"
 #include "base/json.h"
+#include "base/log.h"
 
 #define JSON_LENGTH_HEADER "Inference-Header-Content-Length"
 #define MERGED_HEADER "Quantd-Merged-Requests"
+
+enum {
+    FIRST_PAUSE_MS = 10,
+    LAST_PAUSE_MS = 5120, /* Together, about ten seconds. */
+};
 
 /* The model that a path stands for. */
 typedef struct target {
@@ -43,7 +50,7 @@ static qd_status find_target(const qd_request *request, target *served, qd_error
     return QD_OK;
 }
 
-static qd_status with_target(qd_request *request, target_handler *handle, qd_error *err)
+static qd_status try_with_target(qd_request *request, target_handler *handle, qd_error *err)
 {
     target served;
     QD_TRY(find_target(request, &served, err));
@@ -51,6 +58,18 @@ static qd_status with_target(qd_request *request, target_handler *handle, qd_err
     qd_status status = handle(request, &served, err);
     qd_loaded_model_release(served.model);
     return status;
+}
+
+/* A request that others crowd out of memory waits with nothing in its hands, so that two never wait for each other. */
+static qd_status with_target(qd_request *request, target_handler *handle, qd_error *err)
+{
+    for (unsigned pause_ms = FIRST_PAUSE_MS;; pause_ms *= 2) {
+        qd_status status = try_with_target(request, handle, err);
+        if (status != QD_QUEUE_FULL || pause_ms > LAST_PAUSE_MS || qd_request_should_end(request))
+            return status;
+        qd_log(QD_LOG_DEBUG, "waiting %u ms for memory: %s", pause_ms, err->message);
+        usleep(pause_ms * 1000);
+    }
 }
 
 /* Metadata */
@@ -122,6 +141,7 @@ static qd_status split_body(const qd_request *request, qd_v2_call_body *body, qd
 }
 
 typedef struct response {
+    const qd_request *request;
     const target *served;
     const qd_v2_call *call;
     qd_bytes body;
@@ -129,18 +149,33 @@ typedef struct response {
     size_t merged;
 } response;
 
-static void write_response(void *context, const qd_tensor *outputs, size_t merged)
+static qd_status write_response(void *context, const qd_tensor *outputs, size_t merged, qd_error *err)
 {
     response *reply = context;
     const target *served = reply->served;
     reply->json_bytes = qd_v2_call_write_response(reply->call, served->name, served->version, outputs, &reply->body);
     reply->merged = merged;
+    if (!reply->body.failed)
+        return QD_OK;
+    qd_bytes_deinit(&reply->body);
+    return qd_fail(err, QD_OUT_OF_MEMORY, "out of memory for the answer");
+}
+
+static bool has_hung_up(void *reply)
+{
+    return qd_request_has_hung_up(((const response *)reply)->request);
 }
 
 static qd_status run_call(qd_request *request, const target *served, const qd_v2_call *call, qd_error *err)
 {
-    response reply = {.served = served, .call = call};
-    qd_errand errand = {.inputs = call->inputs, .answer = write_response, .context = &reply, .err = err};
+    response reply = {.request = request, .served = served, .call = call};
+    qd_errand errand = {
+        .inputs = call->inputs,
+        .answer = write_response,
+        .is_abandoned = has_hung_up,
+        .context = &reply,
+        .err = err,
+    };
     QD_TRY(qd_loaded_model_run(served->model, errand));
 
     bool is_binary = qd_v2_call_wants_binary(call);

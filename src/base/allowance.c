@@ -57,25 +57,38 @@ static qd_status fail_refused(const qd_allowance *self, qd_error *err)
                    qd_format_bytes(self->held_bytes).text);
 }
 
+qd_status qd_allowance_explain(qd_status status, qd_error *err)
+{
+    if (!current)
+        return status;
+    if (current->stop_reason != QD_NOT_STOPPED)
+        return status == QD_TIME_LIMIT ? status : fail_stopped(current, err);
+    return status != QD_OK && current->refuser ? fail_refused(current, err) : status;
+}
+
 qd_status qd_allowance_end(qd_allowance *allowance, qd_status status, qd_error *err)
 {
+    status = qd_allowance_explain(status, err);
     current = allowance->outer;
-    if (allowance->stop_reason != QD_NOT_STOPPED)
-        return status == QD_TIME_LIMIT ? status : fail_stopped(allowance, err);
-    return status != QD_OK && allowance->refuser ? fail_refused(allowance, err) : status;
+    return status;
 }
 
 /* Memory */
 
 bool qd_allowance_charge(size_t bytes, qd_charge *charge)
 {
-    *charge = (qd_charge){current ? current->account : NULL, bytes};
-    const qd_account *refuser = current ? qd_charge_make(*charge) : NULL;
+    qd_allowance *self = current;
+    *charge = (qd_charge){self ? self->account : NULL, bytes};
+    if (!self)
+        return true;
+    current = NULL; /* Whatever is allocated while making room must not ask for room again. */
+    const qd_account *refuser = qd_charge_make(*charge);
+    current = self;
     if (!refuser)
         return true;
-    current->refuser = refuser;
-    current->refused_bytes = bytes;
-    current->held_bytes = qd_account_bytes(current->account);
+    self->refuser = refuser;
+    self->refused_bytes = bytes;
+    self->held_bytes = qd_account_bytes(self->account);
     *charge = (qd_charge){0};
     return false;
 }

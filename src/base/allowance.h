@@ -52,6 +52,9 @@ void qd_allowance_adopt(qd_allowance *allowance);
 
 /* The rest is about the thread's allowance. */
 
+/* Gives the status and the message that its end would give. */
+qd_status qd_allowance_explain(qd_status status, qd_error *err);
+
 /* For allocators. False if the bytes are refused; else `*charge` is to be refunded when they are freed. */
 bool qd_allowance_charge(size_t bytes, qd_charge *charge);
 

@@ -29,6 +29,7 @@ qd_host_settings qd_host_defaults(void)
         .pool.workers = QD_MAX(qd_cpu_count() / CORES_PER_WORKER, 1),
         .pool.lease_s = DEFAULT_LEASE_S,
         .pool.retention_s = INFINITY,
+        .pool.limits = QD_DEFAULT_JOB_LIMITS,
     };
 }
 
@@ -80,6 +81,7 @@ static qd_pool_options pool_options(const qd_host_settings *settings)
     size_t share = QD_CLAMP(qd_cpu_count() / QD_MAX(options.workers, 1), 1, QD_MAX_THREADS);
     options.job_threads = settings->compute.threads ? settings->compute.threads : share;
     options.device = settings->compute.device;
+    qd_complete_job_limits(&options);
     return options;
 }
 

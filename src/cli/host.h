@@ -4,6 +4,7 @@
 #define QD_CLI_HOST_H
 
 #include "base/log.h"
+#include "cli/limits.h"
 #include "cli/options.h"
 #include "worker/pool.h"
 
@@ -36,6 +37,7 @@ qd_status qd_host_check(const qd_host_settings *settings, qd_error *err);
      .parse = qd_log_parse_format, .target = &(settings)->log},                                                        \
     {"--log-level", "LEVEL", "the least that is logged: debug, info, warning or error (default: info)",                \
      .parse = qd_log_parse_level, .target = &(settings)->log},                                                         \
+    QD_JOB_LIMIT_OPTIONS(&(settings)->pool.limits),                                                                    \
     QD_COMPUTE_OPTIONS(&(settings)->compute)
 /* clang-format on */
 

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/allowance.h"
+#include "base/cpu.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "cli/blas.h"
@@ -34,10 +36,12 @@ int qd_command_exit(qd_status status, const qd_error *err)
 {
     if (status == QD_OK)
         return QD_EXIT_DONE;
+    qd_error cause = *err;
+    status = qd_allowance_explain(status, &cause);
     if (qd_log_configuration().format == QD_LOG_JSON)
-        qd_log(QD_LOG_ERROR, "%s", err->message);
+        qd_log(QD_LOG_ERROR, "%s", cause.message);
     else
-        fprintf(stderr, "quantd: %s\n", err->message);
+        fprintf(stderr, "quantd: %s\n", cause.message);
     return status == QD_BUDGET_NOT_MET ? QD_EXIT_BUDGET_NOT_MET : QD_EXIT_FAILED;
 }
 
@@ -49,6 +53,22 @@ static void print_help(FILE *stream)
         if (commands[i].summary)
             fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].summary);
     fprintf(stream, "\n'quantd COMMAND --help' lists a command's options, and 'quantd --version' gives the version.\n");
+}
+
+/* The kernel grants more memory than it has, and kills the process that touches it. */
+static int run_within_memory(const command *chosen, int argc, char **argv)
+{
+    const qd_account_terms terms = {qd_memory_capacity(), "the memory of the machine or container",
+                                    .refusal = QD_OUT_OF_MEMORY};
+    qd_allowance allowance = {0};
+    qd_error err;
+    if (qd_account_create(terms, &allowance.account, &err) != QD_OK)
+        return qd_command_exit(err.status, &err);
+    qd_allowance_begin(&allowance);
+    int exit_status = chosen->run(argc, argv);
+    qd_allowance_end(&allowance, QD_OK, &err);
+    qd_account_release(allowance.account);
+    return exit_status;
 }
 
 static int run_command(const command *chosen, int argc, char **argv)
@@ -64,7 +84,7 @@ static int run_command(const command *chosen, int argc, char **argv)
         fprintf(stderr, "quantd: QUANTD_ISA: %s\n", err.message);
         return QD_EXIT_USAGE;
     }
-    return chosen->run(argc - 1, argv + 1);
+    return run_within_memory(chosen, argc - 1, argv + 1);
 }
 
 static int dispatch(int argc, char **argv)

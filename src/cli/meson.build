@@ -7,6 +7,7 @@ cli_sources = files(
   'inference.c',
   'inspect.c',
   'job.c',
+  'limits.c',
   'main.c',
   'operators.c',
   'options.c',

@@ -30,6 +30,7 @@ int qd_command_serve(int argc, char **argv)
         .host = qd_host_defaults(),
         .server.inference.max_batch = DEFAULT_MAX_BATCH,
         .server.max_queue = DEFAULT_MAX_QUEUE,
+        .server.inference.limits = QD_DEFAULT_INFERENCE_LIMITS,
     };
     qd_server_options *server = &chosen.server;
     const qd_option options[] = {
@@ -38,6 +39,7 @@ int qd_command_serve(int argc, char **argv)
         {"--max-batch", "N", "the most requests merged into one run; 1 turns merging off (default: 16)",
          .count = &server->inference.max_batch},
         {"--max-queue", "N", "the most jobs that may wait; more get 429 (default: 10000)", .count = &server->max_queue},
+        QD_INFERENCE_LIMIT_OPTIONS(&server->inference.limits),
         {"--token-file", "FILE", "require one of these bearer tokens, one a line", .text = &chosen.token_file},
         {"--no-auth", .help = "require no token, even on an address that is not loopback", .flag = &no_auth},
 
@@ -46,8 +48,6 @@ int qd_command_serve(int argc, char **argv)
         {.name = "--tls-key"},
         {.name = "--allow-uri"},
         {.name = "--max-upload"},
-        {.name = "--job-memory"},
-        {.name = "--model-memory"},
         {.name = "--models"},
         {.name = "--database"},
         {.name = "--blobs"},

@@ -30,6 +30,7 @@ static qd_status start(void *context, const qd_host_parts *parts, qd_error *err)
     qd_server_options *options = &self->options;
     options->store = parts->store;
     options->pool = parts->pool;
+    qd_complete_inference_limits(&options->inference.limits, &self->settings->host.pool);
     QD_TRY(qd_threads_create(compute->threads, &options->inference.threads, err));
     QD_TRY(qd_choose_device(compute->device, 0, &options->inference.device, err));
     QD_TRY(qd_server_create(options, &self->server, err));

@@ -7,6 +7,7 @@ core_sources += files(
   'claims.c',
   'devices.c',
   'fold.c',
+  'footprint.c',
   'memory_plan.c',
   'narrow_weights.c',
   'offload.c',

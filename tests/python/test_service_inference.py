@@ -131,7 +131,7 @@ def test_a_name_serves_its_current_version_and_the_earlier_ones(service):
     assert first not in Path(f"/proc/{service.process.pid}/maps").read_text()
 
 
-def test_many_clients_on_more_models_than_stay_loaded(service):
+def test_many_clients_on_many_models(service):
     models = [dense_model(seed) for seed in range(20, 32)]
     ids = [service.upload(model) for model in models]
     cases = [(turn * 5 % len(models), dense_inputs(1 + turn % 7, seed=turn)) for turn in range(120)]

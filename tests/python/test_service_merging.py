@@ -15,6 +15,7 @@ from service import PATIENCE_S, Service, dense_inputs, dense_model, lookup_model
 from support import quantd
 
 MERGED = "Quantd-Merged-Requests"
+ENDLESS = ["--max-loop-trips", "0", "--inference-time", "0"]
 
 COUNTER = onnx.parser.parse_model("""
     <ir_version: 8, opset_import: ["": 17]> counter (int64 trips, float x) => (float y) {
@@ -54,7 +55,7 @@ def at_once(service, name, feeds):
 @contextlib.contextmanager
 def crowded(folder, *options):
     """A service of one thread, whose seat a request that never ends takes whenever it can. So others queue."""
-    with Service(folder, "--threads", "1", *options) as service, contextlib.ExitStack() as stack:
+    with Service(folder, "--threads", "1", *ENDLESS, *options) as service, contextlib.ExitStack() as stack:
         name = service.upload(COUNTER)
         send(stack, service, name, [{"trips": np.array(2**62), "x": np.array(1, np.float32)}])
         until(lambda: f"model {name} loaded" in service.log())
