@@ -1,6 +1,9 @@
 service_deps += [dependency('libmicrohttpd', version: '>=0.9.74')]
 service_sources += files(
   'checker.c',
+  'folder/catalog.c',
+  'folder/layout.c',
+  'folder/snapshot.c',
   'http/address.c',
   'http/body.c',
   'http/bytes.c',

@@ -473,7 +473,7 @@ components:
     jobId: {name: id, in: path, required: true, schema: {type: string}}
     modelId: {name: id, in: path, required: true, description: An id or a name., schema: {type: string}}
     datasetId: {name: id, in: path, required: true, schema: {$ref: '#/components/schemas/Id'}}
-    model: {name: model, in: path, required: true, description: An id or a name., schema: {type: string}}
+    model: {name: model, in: path, required: true, description: 'An id, a name or a model of --models.', schema: {type: string}}
     version: {name: version, in: path, required: true, schema: {type: integer, minimum: 1}}
     wait:
       name: wait
@@ -572,7 +572,7 @@ components:
             required: [name, versions, platform, inputs, outputs]
             properties:
               name: {type: string}
-              versions: {type: array, items: {type: string}, description: Empty under an id.}
+              versions: {type: array, items: {type: string}, description: Empty under an id and for a model of --models that has none.}
               platform: {type: string}
               inputs: {type: array, items: {$ref: '#/components/schemas/Port'}}
               outputs: {type: array, items: {$ref: '#/components/schemas/Port'}}
@@ -933,6 +933,6 @@ components:
       required: [model_name, outputs]
       properties:
         model_name: {type: string}
-        model_version: {type: string, description: Absent under an id.}
+        model_version: {type: string, description: Absent if the model has no versions.}
         id: {type: string}
         outputs: {type: array, items: {$ref: '#/components/schemas/Tensor'}}

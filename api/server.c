@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/folder/catalog.h"
 #include "api/http/reply.h"
 #include "api/metrics/trace.h"
 #include "api/metrics/traffic.h"
@@ -189,10 +190,13 @@ static size_t unescape(void *context, struct MHD_Connection *connection, char *t
     return strstr(text, "%00") ? strlen(text) : MHD_http_unescape(text);
 }
 
-static qd_status start(qd_server *server, qd_scheduler_options inference, qd_error *err)
+static qd_status start(qd_server *server, const qd_server_options *options, qd_error *err)
 {
-    QD_TRY(qd_checker_init(&server->service.checker, &inference.limits, err));
-    QD_TRY(qd_model_cache_create(server->service.store, inference, &server->service.models, err));
+    QD_TRY(qd_checker_init(&server->service.checker, &options->inference.limits, err));
+    QD_TRY(qd_model_cache_create(server->service.store, options->inference, &server->service.models, err));
+    if (options->folder.root)
+        QD_TRY(qd_catalog_create(options->folder, options->store->records, server->service.models,
+                                 &server->service.catalog, err));
     QD_TRY(qd_traffic_create(&server->service.traffic, err));
     int listener;
     QD_TRY(qd_address_listen(&server->address, &listener, err));
@@ -222,7 +226,7 @@ qd_status qd_server_create(const qd_server_options *options, qd_server **server,
     created->tokens = options->tokens;
     created->address = options->address;
 
-    qd_status status = start(created, options->inference, err);
+    qd_status status = start(created, options, err);
     if (status == QD_OK)
         *server = created;
     else
@@ -250,6 +254,7 @@ void qd_server_destroy(qd_server *server)
         usleep(DRAIN_POLL_MS * 1000);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
+    qd_catalog_destroy(server->service.catalog);
     qd_model_cache_destroy(server->service.models);
     qd_checker_deinit(&server->service.checker);
     qd_traffic_destroy(server->service.traffic);

@@ -2,6 +2,7 @@
 #ifndef QD_API_SERVER_H
 #define QD_API_SERVER_H
 
+#include "api/folder/layout.h"
 #include "api/http/address.h"
 #include "api/http/tokens.h"
 #include "api/inference/scheduler.h"
@@ -17,6 +18,7 @@ typedef struct qd_server_options {
     qd_pool *pool;
     size_t max_queue; /* 0 for no limit. */
     qd_scheduler_options inference;
+    qd_layout folder; /* Of models that are served too, if it has a root. */
 } qd_server_options;
 
 /* Starts serving. The process must ignore SIGPIPE. */

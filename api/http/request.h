@@ -18,6 +18,7 @@ typedef struct qd_service {
     size_t max_queue;
     qd_model_cache *models;
     qd_checker checker;
+    struct qd_catalog *catalog; /* NULL without --models. */
     struct qd_traffic *traffic;
     atomic_bool stopping;
 } qd_service;

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "api/inference/loading.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "onnx/onnx.h"
 
 enum {
     /* However small they are, each takes mappings, of which a process gets about 65,000. */
@@ -176,24 +176,32 @@ static void log_loading(const qd_loaded_model *model)
                size.text, max_batch);
 }
 
-static qd_status fill_runner(qd_loaded_model *model, qd_error *err)
+static qd_status read_file(void *path, qd_graph **graph, qd_error *err)
+{
+    return qd_onnx_load(path, graph, err);
+}
+
+static qd_status fill_runner(qd_loaded_model *model, qd_model_reader reader, qd_error *err)
 {
     const qd_model_cache *cache = model->cache;
+    if (reader.read)
+        return qd_runner_load(&model->runner, reader, &cache->options, cache->account, err);
     qd_fetched file;
     QD_TRY(qd_store_fetch(cache->store, QD_MODEL_FILE, &model->id, &file, err));
-    qd_status status = qd_runner_load(&model->runner, file.path.text, &cache->options, cache->account, err);
+    reader = (qd_model_reader){read_file, file.path.text};
+    qd_status status = qd_runner_load(&model->runner, reader, &cache->options, cache->account, err);
     qd_fetched_close(&file);
-    if (status == QD_OK)
-        log_loading(model);
     return status;
 }
 
 /* A model that is too large stays in the list, as a failure: another try would only unload the others again. */
-static void load(qd_loaded_model *model)
+static void load(qd_loaded_model *model, qd_model_reader reader)
 {
     qd_model_cache *cache = model->cache;
-    qd_status status = fill_runner(model, &model->failure);
-    if (status != QD_OK) {
+    qd_status status = fill_runner(model, reader, &model->failure);
+    if (status == QD_OK) {
+        log_loading(model);
+    } else {
         qd_runner_deinit(&model->runner);
         model->runner = (qd_runner){0};
     }
@@ -211,6 +219,12 @@ static void load(qd_loaded_model *model)
 
 qd_status qd_model_cache_acquire(qd_model_cache *cache, const qd_id *id, qd_loaded_model **model, qd_error *err)
 {
+    return qd_model_cache_acquire_from(cache, id, (qd_model_reader){0}, model, err);
+}
+
+qd_status qd_model_cache_acquire_from(qd_model_cache *cache, const qd_id *id, qd_model_reader reader,
+                                      qd_loaded_model **model, qd_error *err)
+{
     bool is_new;
     pthread_mutex_lock(&cache->lock);
     qd_loaded_model *held = hold(cache, id, &is_new);
@@ -221,7 +235,7 @@ qd_status qd_model_cache_acquire(qd_model_cache *cache, const qd_id *id, qd_load
         return qd_fail_memory(err);
 
     if (is_new)
-        load(held);
+        load(held, reader);
     if (held->phase == LOADED) {
         *model = held;
         return QD_OK;

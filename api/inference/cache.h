@@ -4,7 +4,7 @@
 #ifndef QD_API_INFERENCE_CACHE_H
 #define QD_API_INFERENCE_CACHE_H
 
-#include "api/inference/scheduler.h"
+#include "api/inference/loading.h"
 #include "store/store.h"
 
 typedef struct qd_model_cache qd_model_cache;
@@ -19,6 +19,10 @@ void qd_model_cache_destroy(qd_model_cache *cache);
 /* Gives a stored model, which stays loaded until it is released. It waits while another thread loads the same model. */
 qd_status qd_model_cache_acquire(qd_model_cache *cache, const qd_id *id, qd_loaded_model **model, qd_error *err);
 void qd_loaded_model_release(qd_loaded_model *model);
+
+/* Likewise for a model that is not stored, under an id that is no digest. The reader is called only during the call. */
+qd_status qd_model_cache_acquire_from(qd_model_cache *cache, const qd_id *id, qd_model_reader reader,
+                                      qd_loaded_model **model, qd_error *err);
 
 /* Unloads a model, as soon as nobody holds it. */
 void qd_model_cache_forget(qd_model_cache *cache, const qd_id *id);

@@ -1,12 +1,11 @@
 #include "api/inference/loading.h"
 
 #include "engine/footprint.h"
-#include "onnx/onnx.h"
 
-static qd_status compile(qd_runner *runner, const char *path, const qd_scheduler_options *options, qd_error *err)
+static qd_status compile(qd_runner *runner, qd_model_reader reader, const qd_scheduler_options *options, qd_error *err)
 {
     qd_graph *graph;
-    QD_TRY(qd_onnx_load(path, &graph, err));
+    QD_TRY(reader.read(reader.context, &graph, err));
     const qd_compile_options how = {
         .threads = options->threads,
         .proves_batching = options->max_batch > 1,
@@ -20,7 +19,7 @@ static qd_status compile(qd_runner *runner, const char *path, const qd_scheduler
 }
 
 /* It goes on if the client hangs up, or one that gives up sooner than a large model loads would never be served. */
-qd_status qd_runner_load(qd_runner *runner, const char *path, const qd_scheduler_options *options,
+qd_status qd_runner_load(qd_runner *runner, qd_model_reader reader, const qd_scheduler_options *options,
                          qd_account *all_models, qd_error *err)
 {
     const qd_inference_limits *limits = &options->limits;
@@ -30,7 +29,7 @@ qd_status qd_runner_load(qd_runner *runner, const char *path, const qd_scheduler
     QD_TRY(qd_account_create(alone, &allowance.account, err));
 
     qd_allowance_begin(&allowance);
-    qd_status status = qd_allowance_end(&allowance, compile(runner, path, options, err), err);
+    qd_status status = qd_allowance_end(&allowance, compile(runner, reader, options, err), err);
     runner->terms.program_bytes = qd_account_bytes(allowance.account);
     qd_account_release(allowance.account);
     return status;

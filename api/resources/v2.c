@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "api/folder/catalog.h"
 #include "api/http/reply.h"
 #include "api/inference/call.h"
 #include "api/inference/datatype.h"
@@ -19,42 +20,57 @@ enum {
 
 /* The model that a path stands for. */
 typedef struct target {
-    const char *name; /* As the path has it. */
-    qd_id id;
-    int64_t version; /* 0 under an id. */
+    const char *name;       /* As the path has it. */
+    int64_t version;        /* 0 if it has none, as under an id. */
+    qd_placement placement; /* Zeroed unless it comes from the folder of --models. */
     qd_loaded_model *model;
 } target;
 
 typedef qd_status target_handler(qd_request *request, const target *served, qd_error *err);
 
-static qd_status find_target(const qd_request *request, target *served, qd_error *err)
+static qd_status acquire_by_id(const qd_service *service, target *served, qd_error *err)
 {
-    qd_store *store = request->service->store;
-    const char *version = request->parameters[1];
-    *served = (target){.name = request->parameters[0]};
-    if (qd_is_digest(served->name)) {
-        if (version)
-            return qd_fail(err, QD_NOT_FOUND, "an id has no versions: leave the version out, or use a name");
-        qd_file_record file;
-        QD_TRY(qd_store_resolve(store, QD_MODEL_FILE, served->name, &file, err));
-        served->id = file.id;
+    qd_file_record file;
+    QD_TRY(qd_store_resolve(service->store, QD_MODEL_FILE, served->name, &file, err));
+    return qd_model_cache_acquire(service->models, &file.id, &served->model, err);
+}
+
+/* A stored name hides the folder's model with all its versions, so that the two never mix. */
+static qd_status acquire_by_name(const qd_service *service, int64_t version, target *served, qd_error *err)
+{
+    qd_records *records = service->store->records;
+    qd_name_record name;
+    qd_status status = records->names->get(records, served->name, 0, &name, err);
+    if (status == QD_NOT_FOUND && service->catalog) {
+        QD_TRY(qd_catalog_acquire(service->catalog, served->name, version, &served->placement, &served->model, err));
+        served->version = served->placement.version;
         return QD_OK;
     }
-
-    if (version && (!qd_parse_whole(version, &served->version) || served->version == 0))
-        return qd_fail(err, QD_NOT_FOUND, "there is no version '%s': versions are 1, 2 and so on", version);
-    qd_name_record name;
-    QD_TRY(store->records->names->get(store->records, served->name, served->version, &name, err));
-    served->id = name.model;
+    QD_TRY(status);
+    if (version != 0 && version != name.version)
+        QD_TRY(records->names->get(records, served->name, version, &name, err));
     served->version = name.version;
-    return QD_OK;
+    return qd_model_cache_acquire(service->models, &name.model, &served->model, err);
+}
+
+static qd_status acquire_target(const qd_request *request, target *served, qd_error *err)
+{
+    const char *asked = request->parameters[1];
+    if (qd_is_digest(served->name)) {
+        if (asked)
+            return qd_fail(err, QD_NOT_FOUND, "an id has no versions: leave the version out, or use a name");
+        return acquire_by_id(request->service, served, err);
+    }
+    int64_t version = 0;
+    if (asked && (!qd_parse_whole(asked, &version) || version == 0))
+        return qd_fail(err, QD_NOT_FOUND, "there is no version '%s': versions are 1, 2 and so on", asked);
+    return acquire_by_name(request->service, version, served, err);
 }
 
 static qd_status try_with_target(qd_request *request, target_handler *handle, qd_error *err)
 {
-    target served;
-    QD_TRY(find_target(request, &served, err));
-    QD_TRY(qd_model_cache_acquire(request->service->models, &served.id, &served.model, err));
+    target served = {.name = request->parameters[0]};
+    QD_TRY(acquire_target(request, &served, err));
     qd_status status = handle(request, &served, err);
     qd_loaded_model_release(served.model);
     return status;
@@ -103,11 +119,17 @@ static void append_version(void *list, const qd_name_record *version)
     append(list, json_sprintf("%" PRId64, version->version));
 }
 
+static qd_status list_versions(qd_records *records, const target *served, json_t **list, qd_error *err)
+{
+    if (served->placement.version)
+        return qd_layout_history(&served->placement, append_version, list, err);
+    return served->version ? records->names->history(records, served->name, append_version, list, err) : QD_OK;
+}
+
 static qd_status reply_metadata(qd_request *request, const target *served, qd_error *err)
 {
-    qd_records *records = request->service->store->records;
     json_t *versions = json_array();
-    if (served->version && records->names->history(records, served->name, append_version, &versions, err) != QD_OK) {
+    if (list_versions(request->service->store->records, served, &versions, err) != QD_OK) {
         json_decref(versions);
         return qd_error_failure(err);
     }

@@ -31,7 +31,7 @@ static qd_status create_temporary(qd_region *region, qd_error *err)
     QD_TRY(qd_path_format(path, err, "%s/quantd-XXXXXX", folder));
     region->descriptor = mkostemp(path, O_CLOEXEC);
     if (region->descriptor < 0)
-        return qd_fail_errno(err, "cannot unpack the archive in %s (set TMPDIR to another folder)", folder);
+        return qd_fail_errno(err, "cannot make a temporary file in %s (set TMPDIR to another folder)", folder);
     unlink(path);
     return QD_OK;
 }
@@ -39,7 +39,7 @@ static qd_status create_temporary(qd_region *region, qd_error *err)
 static qd_status append(qd_region *region, const void *data, size_t bytes, qd_error *err)
 {
     region->bytes += bytes;
-    return qd_write_all(region->descriptor, data, bytes) ? QD_OK : qd_fail_errno(err, "cannot unpack the archive");
+    return qd_write_all(region->descriptor, data, bytes) ? QD_OK : qd_fail_errno(err, "cannot write a temporary file");
 }
 
 static qd_status copy_member(qd_zip_cursor *cursor, uint64_t bytes, qd_region *unpacked, qd_error *err)
@@ -61,6 +61,18 @@ qd_status qd_spill_zip_member(const qd_region *file, const qd_zip_member *member
     qd_status status = copy_member(cursor, member->bytes, unpacked, err);
     qd_zip_cursor_destroy(cursor);
     return status;
+}
+
+qd_status qd_spill_copy(const qd_region *file, qd_region *copy, qd_error *err)
+{
+    QD_TRY(create_temporary(copy, err));
+    uint8_t piece[PIECE_BYTES];
+    while (copy->bytes < file->bytes) {
+        size_t step = QD_MIN(file->bytes - copy->bytes, sizeof piece);
+        QD_TRY(qd_region_read(file, copy->bytes, piece, step, err));
+        QD_TRY(append(copy, piece, step, err));
+    }
+    return QD_OK;
 }
 
 typedef struct inflater {

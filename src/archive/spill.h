@@ -8,6 +8,9 @@
 qd_status qd_spill_gzip(const qd_region *file, qd_region *unpacked, qd_error *err);
 qd_status qd_spill_zip_member(const qd_region *file, const qd_zip_member *member, qd_region *unpacked, qd_error *err);
 
+/* For a file that somebody may change while it is mapped. */
+qd_status qd_spill_copy(const qd_region *file, qd_region *copy, qd_error *err);
+
 /* Refuses a small file that would fill the disk. */
 qd_status qd_spill_check_growth(uint64_t packed_bytes, uint64_t unpacked_bytes, qd_error *err);
 

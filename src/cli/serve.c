@@ -22,6 +22,15 @@ static qd_status choose_address(const char *listen, bool no_auth, qd_service_set
                    listen);
 }
 
+static qd_status check_folder(qd_layout folder, qd_error *err)
+{
+    if (folder.root_name && !folder.root)
+        return qd_fail(err, QD_INVALID_REQUEST, "--model-name needs --models, the folder that has the model");
+    if (folder.root_name)
+        QD_TRY_IN(qd_name_check(folder.root_name, QD_INVALID_REQUEST, err), err, "--model-name");
+    return QD_OK;
+}
+
 int qd_command_serve(int argc, char **argv)
 {
     const char *listen = QD_DEFAULT_ADDRESS;
@@ -36,6 +45,9 @@ int qd_command_serve(int argc, char **argv)
     const qd_option options[] = {
         {"--listen", "HOST:PORT", "where to listen (default: " QD_DEFAULT_ADDRESS ")", .text = &listen},
         QD_HOST_OPTIONS(&chosen.host),
+        {"--models", "DIR", "also serve the models of this folder, read-only", .text = &server->folder.root},
+        {"--model-name", "NAME", "serve the model at the top of that folder under this name",
+         .text = &server->folder.root_name},
         {"--max-batch", "N", "the most requests merged into one run; 1 turns merging off (default: 16)",
          .count = &server->inference.max_batch},
         {"--max-queue", "N", "the most jobs that may wait; more get 429 (default: 10000)", .count = &server->max_queue},
@@ -48,7 +60,6 @@ int qd_command_serve(int argc, char **argv)
         {.name = "--tls-key"},
         {.name = "--allow-uri"},
         {.name = "--max-upload"},
-        {.name = "--models"},
         {.name = "--database"},
         {.name = "--blobs"},
     };
@@ -65,6 +76,8 @@ int qd_command_serve(int argc, char **argv)
 
     qd_error err;
     if (qd_host_check(&chosen.host, &err) != QD_OK || choose_address(listen, no_auth, &chosen, &err) != QD_OK)
+        return qd_usage_error(&usage, "%s", err.message);
+    if (check_folder(server->folder, &err) != QD_OK)
         return qd_usage_error(&usage, "%s", err.message);
     qd_log_configure(chosen.host.log);
     return qd_command_exit(qd_service_run(&chosen, &err), &err);

@@ -131,15 +131,25 @@ static qd_status open_beside(qd_bundle *bundle, const char *path, qd_region *reg
     return check_not_output(&bundle->source, &facts, err);
 }
 
-static qd_status map_from_disk(qd_bundle *bundle, const char *path, qd_mapping *file, qd_error *err)
+static qd_status open_data(qd_bundle *bundle, const char *path, qd_region *region, qd_error *err)
 {
     const qd_onnx_source *source = &bundle->source;
-    if (!source->data_path && !source->data_is_beside)
-        return qd_fail(err, QD_INVALID_MODEL,
-                       "it did not come with the model; send a tar or zip of the .onnx file and its data");
+    if (source->open) {
+        const char *whole = qd_arena_printf(&bundle->arena, "%s%s", bundle->folder, path);
+        return whole ? source->open(source->context, whole, region, err) : qd_fail_memory(err);
+    }
+    if (source->data_path)
+        return qd_region_open(source->data_path, "the file", region, err);
+    if (source->data_is_beside)
+        return open_beside(bundle, path, region, err);
+    return qd_fail(err, QD_INVALID_MODEL,
+                   "it did not come with the model; send a tar or zip of the .onnx file and its data");
+}
+
+static qd_status map_from_disk(qd_bundle *bundle, const char *path, qd_mapping *file, qd_error *err)
+{
     qd_region region = QD_NO_REGION;
-    qd_status status = source->data_path ? qd_region_open(source->data_path, "the file", &region, err)
-                                         : open_beside(bundle, path, &region, err);
+    qd_status status = open_data(bundle, path, &region, err);
     if (status == QD_OK)
         status = map_region(bundle, &region, file, err);
     qd_region_close(&region);
@@ -163,8 +173,9 @@ static qd_status map_model(qd_bundle *bundle, const qd_region *file, qd_error *e
 qd_status qd_bundle_init(qd_bundle *bundle, const qd_onnx_source *source, qd_error *err)
 {
     *bundle = (qd_bundle){.source = *source};
-    qd_region file;
-    qd_status status = qd_region_open(source->path, source->path, &file, err);
+    qd_region file = QD_NO_REGION;
+    qd_status status = source->open ? source->open(source->context, source->path, &file, err)
+                                    : qd_region_open(source->path, source->path, &file, err);
     if (status == QD_OK)
         status = map_model(bundle, &file, err);
     qd_region_close(&file);

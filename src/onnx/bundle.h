@@ -23,7 +23,8 @@ typedef struct qd_bundle {
 qd_status qd_bundle_init(qd_bundle *bundle, const qd_onnx_source *source, qd_error *err);
 void qd_bundle_deinit(qd_bundle *bundle);
 
-/* Maps a file that the model names, once. It refuses a path that leaves the model's folder, and any link. */
+/* Maps a file that the model names, once. It refuses a path that leaves the model's folder and, unless the source
+ * opens its own files, any link. */
 qd_status qd_bundle_map(qd_bundle *bundle, const char *location, const qd_mapping **file, qd_error *err);
 
 /* NULL unless the files mapped so far make the model too big to hold. */

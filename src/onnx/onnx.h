@@ -24,6 +24,8 @@ typedef struct qd_onnx_source {
     bool is_only_checked; /* It will not be run, so large float weights that would need a copy may read as zeros. */
     /* If set, it is told once of each data file, by its tidy path from the model's folder. */
     qd_status (*on_data_file)(void *context, const char *location, const qd_mapping *file, qd_error *err);
+    /* If set, it opens the model and the data beside it, by rules of its own. The region is closed even on failure. */
+    qd_status (*open)(void *context, const char *path, qd_region *file, qd_error *err);
     void *context;
 } qd_onnx_source;
 
