@@ -29,6 +29,7 @@ struct qd_attempt {
     phase phase;
     uv_work_t work;
     qd_process *process; /* Only while it is RUNNING. */
+    double started_ms;
     double renewed_ms;
     bool is_void; /* The claim is another's, or may be. */
     bool is_interrupted;
@@ -53,9 +54,9 @@ static qd_status record_result(qd_attempt *attempt, qd_error *err)
     const char *job = attempt->claim.job.text;
     const char *model = attempt->result.record.id.text;
     if (shortfall)
-        qd_log(QD_LOG_WARNING, "job %s: failed with model %s: %s", job, model, shortfall->message);
+        qd_log_job(QD_LOG_WARNING, job, "failed with model %s: %s", model, shortfall->message);
     else
-        qd_log(QD_LOG_INFO, "job %s: succeeded with model %s", job, model);
+        qd_log_job(QD_LOG_INFO, job, "succeeded with model %s", model);
     return QD_OK;
 }
 
@@ -69,15 +70,15 @@ static qd_status record_outcome(qd_attempt *attempt, qd_error *err)
         return record_result(attempt, err);
     case FAILED:
         QD_TRY(queue->fail(store->records, claim, &attempt->cause, err));
-        qd_log(QD_LOG_WARNING, "job %s: failed: %s", claim->job.text, attempt->cause.message);
+        qd_log_job(QD_LOG_WARNING, claim->job.text, "failed: %s", attempt->cause.message);
         break;
     case INTERRUPTED:
         QD_TRY(queue->release(store->records, claim, err));
-        qd_log(QD_LOG_INFO, "job %s: queued again, since its worker is stopping", claim->job.text);
+        qd_log_job(QD_LOG_INFO, claim->job.text, "queued again, since its worker is stopping");
         break;
     case LOST:
         QD_TRY(queue->retry(store->records, claim, &attempt->cause, err));
-        qd_log(QD_LOG_WARNING, "job %s: attempt lost: %s", claim->job.text, attempt->cause.message);
+        qd_log_job(QD_LOG_WARNING, claim->job.text, "attempt lost: %s", attempt->cause.message);
         break;
     }
     return QD_OK;
@@ -88,6 +89,15 @@ static void blame(qd_attempt *attempt, const qd_error *cause)
 {
     attempt->outcome = cause->status == QD_UNAVAILABLE ? LOST : FAILED;
     attempt->cause = *cause;
+}
+
+static void count_time(const qd_attempt *attempt, bool is_recorded)
+{
+    qd_job_times *times = attempt->place->times;
+    qd_histogram *kind = &times->unfinished;
+    if (is_recorded && (attempt->outcome == DELIVERED || attempt->outcome == FAILED))
+        kind = attempt->cause.status == QD_OK ? &times->succeeded : &times->failed;
+    qd_histogram_add(kind, (qd_clock_ms() - attempt->started_ms) / 1000);
 }
 
 static void settle(uv_work_t *work)
@@ -101,10 +111,12 @@ static void settle(uv_work_t *work)
     qd_order_clear(&attempt->order);
 
     attempt->is_settled = status == QD_OK || status == QD_CONFLICT;
+    if (attempt->is_settled)
+        count_time(attempt, status == QD_OK);
     if (status == QD_CONFLICT) {
-        qd_log(QD_LOG_INFO, "job %s: stopped, since it was cancelled or its lease ran out", job);
+        qd_log_job(QD_LOG_INFO, job, "stopped, since it was cancelled or its lease ran out");
     } else if (status != QD_OK) {
-        qd_log(QD_LOG_ERROR, "job %s: cannot record how it ended: %s", job, err.message);
+        qd_log_job(QD_LOG_ERROR, job, "cannot record how it ended: %s", err.message);
         qd_error_prefix(&err, "cannot store the result");
         if (attempt->outcome == DELIVERED)
             blame(attempt, &err);
@@ -189,7 +201,7 @@ static void keep_lease(qd_attempt *attempt)
     if (renews && status == QD_OK)
         attempt->renewed_ms = now_ms;
     else if (renews && status != QD_CONFLICT)
-        qd_log(QD_LOG_WARNING, "job %s: cannot renew its lease: %s", attempt->claim.job.text, err.message);
+        qd_log_job(QD_LOG_WARNING, attempt->claim.job.text, "cannot renew its lease: %s", err.message);
     /* Whoever cannot reach the store for a whole lease must take it that the job has gone to another. */
     if (status == QD_CONFLICT || (status != QD_OK && age_ms >= (double)lease_ms))
         give_up(attempt);
@@ -244,8 +256,8 @@ static void after_fetching(uv_work_t *work, int code)
         return;
     }
     attempt->phase = RUNNING;
-    qd_log(QD_LOG_INFO, "job %s: attempt %d started in process %d", attempt->job.id.text, (int)attempt->job.attempts,
-           qd_process_id(attempt->process));
+    qd_log_job(QD_LOG_INFO, attempt->job.id.text, "attempt %d started in process %d", (int)attempt->job.attempts,
+               qd_process_id(attempt->process));
 }
 
 qd_status qd_attempt_start(const qd_workplace *place, size_t slot, qd_attempt **attempt, qd_error *err)
@@ -257,6 +269,7 @@ qd_status qd_attempt_start(const qd_workplace *place, size_t slot, qd_attempt **
         .place = place,
         .slot = slot,
         .work.data = started,
+        .started_ms = qd_clock_ms(),
         .renewed_ms = qd_clock_ms(),
         .cause = {QD_WORKER_CRASHED, "the worker could not renew its lease"},
     };
@@ -267,6 +280,8 @@ qd_status qd_attempt_start(const qd_workplace *place, size_t slot, qd_attempt **
         qd_free(started);
         return status;
     }
+    if (started->job.claims == 1)
+        qd_histogram_add(&place->times->queued, (double)(started->job.started_at - started->job.created_at) / 1000);
     uv_queue_work(place->loop, &started->work, fetch, after_fetching);
     *attempt = started;
     return QD_OK;

@@ -6,6 +6,7 @@
 #include "store/store.h"
 #include "worker/limits.h"
 #include "worker/process.h"
+#include "worker/times.h"
 
 enum {
     QD_RENEWALS_PER_LEASE = 4
@@ -19,6 +20,7 @@ typedef struct qd_workplace {
     const char *device;
     qd_job_limits limits;
     int64_t lease_ms;
+    qd_job_times *times;
     void (*on_over)(void *context); /* Called when an attempt is over; it may destroy that. */
     void *context;
 } qd_workplace;

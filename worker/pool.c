@@ -19,6 +19,7 @@ struct qd_pool {
     size_t slot_count;
     qd_status trouble; /* With the last claim, so that what lasts is logged once. */
     qd_janitor janitor;
+    qd_job_times times;
     uv_timer_t timer;
     uv_async_t wake;
     pthread_mutex_t wake_lock; /* Keeps other threads off `wake` once it is closing. */
@@ -38,7 +39,7 @@ static void reap(qd_pool *pool)
     qd_id job;
     qd_error err;
     while (records->queue->reap(records, &job, &err) == QD_OK)
-        qd_log(QD_LOG_WARNING, "job %s: attempt lost: its lease ran out", job.text);
+        qd_log_job(QD_LOG_WARNING, job.text, "attempt lost: its lease ran out");
 }
 
 static void fill_slots(qd_pool *pool)
@@ -125,8 +126,10 @@ qd_status qd_pool_create(uv_loop_t *loop, qd_store *store, qd_pool_options optio
         return qd_fail_memory(err);
     *created = (qd_pool){
         .place = {loop, store, options.job_threads, options.device, options.limits,
-                  .lease_ms = whole_ms(options.lease_s), .on_over = on_attempt_over, .context = created},
+                  .lease_ms = whole_ms(options.lease_s), .times = &created->times, .on_over = on_attempt_over,
+                  .context = created},
         .janitor = {loop, store, isinf(options.retention_s) ? 0 : whole_ms(options.retention_s)},
+        .times = qd_job_times_empty(),
         .slot_count = options.workers,
         .wake_lock = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -136,6 +139,11 @@ qd_status qd_pool_create(uv_loop_t *loop, qd_store *store, qd_pool_options optio
     else
         qd_pool_destroy(created);
     return status;
+}
+
+const qd_job_times *qd_pool_times(const qd_pool *pool)
+{
+    return &pool->times;
 }
 
 void qd_pool_wake(qd_pool *pool)

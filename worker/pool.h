@@ -8,6 +8,7 @@
 
 #include "store/store.h"
 #include "worker/limits.h"
+#include "worker/times.h"
 
 typedef struct qd_pool qd_pool;
 
@@ -22,6 +23,8 @@ typedef struct qd_pool_options {
 
 /* The pool starts work once the loop runs, and keeps the loop running until it has been stopped. */
 qd_status qd_pool_create(uv_loop_t *loop, qd_store *store, qd_pool_options options, qd_pool **pool, qd_error *err);
+
+const qd_job_times *qd_pool_times(const qd_pool *pool);
 
 /* Says that a job has been queued or cancelled. Safe from any thread, even after the stop; never blocks for long. */
 void qd_pool_wake(qd_pool *pool);

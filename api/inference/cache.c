@@ -290,7 +290,8 @@ qd_model_usage qd_model_cache_usage(qd_model_cache *cache)
     pthread_mutex_lock(&cache->lock);
     size_t count = cache->loaded_count;
     pthread_mutex_unlock(&cache->lock);
-    return (qd_model_usage){count, qd_account_bytes(cache->account), cache->options.limits.model_bytes};
+    return (qd_model_usage){count, qd_account_bytes(cache->account), cache->options.limits.model_bytes,
+                            qd_scheduler_load_of(cache->scheduler)};
 }
 
 const qd_graph *qd_loaded_model_graph(const qd_loaded_model *model)

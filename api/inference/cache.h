@@ -31,6 +31,7 @@ typedef struct qd_model_usage {
     size_t models;
     size_t bytes; /* With their runs, and their answers that are not sent yet. */
     size_t most_bytes;
+    qd_scheduler_load load;
 } qd_model_usage;
 
 qd_model_usage qd_model_cache_usage(qd_model_cache *cache);

@@ -16,6 +16,8 @@ enum {
     MOST_MERGED_OUTPUT_BYTES = 64 << 20,
 };
 
+static const qd_bounds batch_bounds = {{1, 2, 4, 8, 16, 32, 64, 128}};
+
 typedef struct ticket {
     qd_errand errand; /* First, so that the errand is the ticket. */
     qd_scheduler *scheduler;
@@ -40,6 +42,8 @@ struct qd_scheduler {
     struct ticket_list waiting;
     struct ticket_list seated; /* The one that has sat the longest comes first. */
     size_t seated_count;
+    atomic_size_t requests;
+    qd_histogram batch_sizes;
 };
 
 void qd_runner_deinit(qd_runner *runner)
@@ -56,7 +60,8 @@ qd_status qd_scheduler_create(qd_scheduler_options options, qd_scheduler **sched
     qd_scheduler *created = QD_NEW(qd_scheduler);
     if (!created)
         return qd_fail_memory(err);
-    *created = (qd_scheduler){.options = options, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *created =
+        (qd_scheduler){.options = options, .lock = PTHREAD_MUTEX_INITIALIZER, .batch_sizes.bounds = &batch_bounds};
     TAILQ_INIT(&created->waiting);
     TAILQ_INIT(&created->seated);
     *scheduler = created;
@@ -66,6 +71,11 @@ qd_status qd_scheduler_create(qd_scheduler_options options, qd_scheduler **sched
 void qd_scheduler_destroy(qd_scheduler *scheduler)
 {
     qd_free(scheduler);
+}
+
+qd_scheduler_load qd_scheduler_load_of(const qd_scheduler *scheduler)
+{
+    return (qd_scheduler_load){scheduler->requests, &scheduler->batch_sizes};
 }
 
 /* Batches. From here to "Running", the lock is held. */
@@ -95,8 +105,9 @@ static size_t chain_companions(ticket *leader, size_t most)
     return count;
 }
 
-/* A session keeps bindings for only so many shapes, so a batch that is not full is cut to a power of two. */
-static void form_batch(qd_scheduler *self, ticket *leader)
+/* A session keeps bindings for only so many shapes, so a batch that is not full is cut to a power of two.
+ * Returns its size. */
+static size_t form_batch(qd_scheduler *self, ticket *leader)
 {
     size_t kept = chain_companions(leader, self->options.max_batch);
     while (kept < self->options.max_batch && (kept & (kept - 1)) != 0)
@@ -107,6 +118,7 @@ static void form_batch(qd_scheduler *self, ticket *leader)
         TAILQ_REMOVE(&self->waiting, (ticket *)last, link);
     }
     last->companion = NULL;
+    return kept;
 }
 
 /* Seats */
@@ -123,8 +135,8 @@ static void begin(qd_scheduler *self, ticket *leader)
     leader->has_begun = true;
     runner->runs++;
     leader->desk = pop_idle_desk(runner);
-    if (leader->samples > 0)
-        form_batch(self, leader);
+    size_t size = leader->samples > 0 ? form_batch(self, leader) : 1;
+    qd_histogram_add(&self->batch_sizes, (double)size);
 }
 
 static void seat(qd_scheduler *self, ticket *chosen)
@@ -266,11 +278,13 @@ qd_status qd_scheduler_run(qd_scheduler *scheduler, qd_runner *runner, qd_errand
         .input_bytes = qd_errand_input_bytes(&errand, graph),
         .news = PTHREAD_COND_INITIALIZER,
     };
+    scheduler->requests++;
     wait_in_line(&own);
     if (own.has_begun) {
         lead(&own);
         finish(&own);
     }
+    scheduler->requests--;
     pthread_cond_destroy(&own.news);
     return own.errand.status;
 }

@@ -8,6 +8,7 @@
 #define QD_API_INFERENCE_SCHEDULER_H
 
 #include "api/inference/errand.h"
+#include "base/histogram.h"
 
 typedef struct qd_scheduler qd_scheduler;
 
@@ -32,6 +33,13 @@ typedef struct qd_scheduler_options {
 
 qd_status qd_scheduler_create(qd_scheduler_options options, qd_scheduler **scheduler, qd_error *err);
 void qd_scheduler_destroy(qd_scheduler *scheduler);
+
+typedef struct qd_scheduler_load {
+    size_t requests;                 /* That are computing, or waiting to. */
+    const qd_histogram *batch_sizes; /* The requests in each run so far. */
+} qd_scheduler_load;
+
+qd_scheduler_load qd_scheduler_load_of(const qd_scheduler *scheduler);
 
 /* Gives the caller a desk that the runner keeps for later runs; NULL if it has none. */
 qd_desk *qd_scheduler_take_idle_desk(qd_scheduler *scheduler, qd_runner *runner);

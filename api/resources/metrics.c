@@ -38,6 +38,16 @@ static void expose_jobs(qd_exposition *out, qd_records *records)
         qd_expose_sample(out, qd_labels_format("state=\"%s\"", qd_job_state_name(state)), (double)counts[state]);
 }
 
+static void expose_job_times(qd_exposition *out, const qd_job_times *times)
+{
+    qd_expose_family(out, "quantd_job_wait_seconds", "histogram", "From a job's submission to its first attempt.");
+    qd_expose_histogram(out, QD_NO_LABELS, &times->queued);
+    qd_expose_family(out, "quantd_job_duration_seconds", "histogram", "From an attempt's start to its end.");
+    qd_expose_histogram(out, (qd_labels){"outcome=\"succeeded\""}, &times->succeeded);
+    qd_expose_histogram(out, (qd_labels){"outcome=\"failed\""}, &times->failed);
+    qd_expose_histogram(out, (qd_labels){"outcome=\"unfinished\""}, &times->unfinished);
+}
+
 static void expose_models(qd_exposition *out, qd_model_cache *models)
 {
     qd_model_usage usage = qd_model_cache_usage(models);
@@ -45,6 +55,10 @@ static void expose_models(qd_exposition *out, qd_model_cache *models)
     qd_expose_gauge(out, "quantd_model_memory_bytes", "Memory of loaded models, their runs and their answers.",
                     (double)usage.bytes);
     qd_expose_gauge(out, "quantd_model_memory_limit_bytes", "The value of --model-memory.", (double)usage.most_bytes);
+    qd_expose_gauge(out, "quantd_inference_requests_in_progress", "Requests that are computing, or waiting to.",
+                    (double)usage.load.requests);
+    qd_expose_family(out, "quantd_inference_batch_size", "histogram", "The requests that are merged into each run.");
+    qd_expose_histogram(out, QD_NO_LABELS, usage.load.batch_sizes);
 }
 
 static void expose_disk(qd_exposition *out, const qd_store *store)
@@ -63,6 +77,7 @@ qd_status qd_metrics_get(qd_request *request, qd_error *err)
     qd_expose_traffic(&out, service->traffic);
     expose_connections(&out, request->connection);
     expose_jobs(&out, service->store->records);
+    expose_job_times(&out, qd_pool_times(service->pool));
     expose_models(&out, service->models);
     expose_disk(&out, service->store);
     qd_expose_process(&out);

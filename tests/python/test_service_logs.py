@@ -84,6 +84,7 @@ def test_a_job_is_tied_to_its_request_and_its_process_logs_alike(service):
     job = response.json()["id"]
     service.finish(job)
     assert lines(service, job_id=job, request_id=response.headers[ID], message="queued")
+    assert until(lambda: [line for line in lines(service, job_id=job) if line["message"].startswith("succeeded")])
     stages = [line for line in lines(service, job_id=job, level="debug") if line["message"].startswith("stage ")]
     assert stages
     assert not any("request_id" in line for line in stages)

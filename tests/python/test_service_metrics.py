@@ -4,11 +4,13 @@ import re
 import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+import requests
 
-from service import Service, assert_problem, dense_inputs, dense_model, until
+from service import Service, assert_problem, dense_inputs, dense_model, lookup_model, npz, submit_slow_job, until
 from support import ROOT
 
 INFER = 'method="POST",route="/v2/models/{model}/infer"'
@@ -76,6 +78,53 @@ def test_the_queue_is_counted(tmp_path):
     states = ["queued", "running", "succeeded", "failed", "cancelled"]
     assert [values[f'quantd_jobs{{state="{state}"}}'] for state in states] == [2, 0, 0, 0, 1]
     assert (values["quantd_queue_depth"], values["quantd_records_up"]) == (2, 1)
+
+
+def test_models_and_their_runs_are_counted(service):
+    values = scrape(service)
+    assert (values["quantd_loaded_models"], values["quantd_inference_requests_in_progress"]) == (1, 0)
+    assert 0 < values["quantd_model_memory_bytes"] < values["quantd_model_memory_limit_bytes"]
+    assert values['quantd_inference_batch_size_bucket{le="1"}'] == values["quantd_inference_batch_size_count"] == 3
+
+
+def test_batch_sizes_agree_with_what_the_answers_say(tmp_path):
+    tensor = {"name": "ids", "datatype": "INT64", "shape": [1, 64], "data": [1] * 64}
+    with Service(tmp_path, "--threads", "1") as service:
+        url = f"http://{service.address}/v2/models/{service.upload(lookup_model(width=256, layers=8))}/infer"
+        sizes = []
+
+        def ask(_):
+            with requests.Session() as http:
+                http.trust_env = False
+                answer = http.post(url, json={"inputs": [tensor], "parameters": {"binary_data_output": True}})
+                return int(answer.headers["Quantd-Merged-Requests"])
+
+        with ThreadPoolExecutor(16) as pool:
+            until(lambda: sizes.extend(pool.map(ask, range(32))) or max(sizes) > 1)
+        values = scrape(service)
+    assert values["quantd_inference_batch_size_sum"] == len(sizes)
+    assert values["quantd_inference_batch_size_count"] == pytest.approx(sum(1 / size for size in sizes))
+    assert values['quantd_inference_batch_size_bucket{le="1"}'] == sizes.count(1)
+
+
+def test_attempts_are_timed_by_how_they_end(tmp_path):
+    def ended():
+        values = scrape(service)
+        outcomes = "succeeded", "failed", "unfinished"
+        return [values[f'quantd_job_duration_seconds_count{{outcome="{outcome}"}}'] for outcome in outcomes]
+
+    with Service(tmp_path) as service:
+        service.finish(service.submit(dense_model()))
+        until(lambda: ended() == [1, 0, 0])
+        service.finish(service.submit(lookup_model(), npz(ids=[[500]] * 8), precision="int8"), "failed")
+        until(lambda: ended() == [1, 1, 0])
+        slow = submit_slow_job(service)
+        service.freeze(slow)
+        service.post(f"/jobs/{slow}/cancel")
+        until(lambda: ended() == [1, 1, 1])
+        values = scrape(service)
+    assert values["quantd_job_wait_seconds_count"] == 3
+    assert values['quantd_job_duration_seconds_sum{outcome="succeeded"}'] > 0
 
 
 def test_the_process_is_described(service):
