@@ -135,7 +135,8 @@ qd_status qd_zip_list(const qd_region *file, qd_arena *arena, qd_zip_member **me
     if (found.bytes > file->bytes || found.count > found.bytes / ENTRY_BYTES)
         return fail_directory(err);
     if (found.bytes > MAX_DIRECTORY_BYTES)
-        return qd_fail(err, QD_INVALID_DATA, "the zip directory is larger than %d MiB", MAX_DIRECTORY_BYTES >> 20);
+        return qd_fail(err, QD_INVALID_DATA, "the zip directory is larger than %d MiB; give so many files as a tar",
+                       MAX_DIRECTORY_BYTES >> 20);
 
     uint8_t *entries = qd_arena_alloc(arena, found.bytes, 1);
     *members = QD_ARENA_NEW(arena, qd_zip_member, found.count);
@@ -145,10 +146,15 @@ qd_status qd_zip_list(const qd_region *file, qd_arena *arena, qd_zip_member **me
     QD_TRY(qd_region_read(file, found.offset, entries, found.bytes, err));
 
     const uint8_t *at = entries;
+    uint64_t packed_bytes = 0;
     for (size_t i = 0; i < found.count; i++) {
         QD_TRY(read_entry(&at, entries + found.bytes, arena, &(*members)[i], err));
         if (!is_plausible(&(*members)[i], file->bytes))
             return fail_directory(err);
+        /* Members that share their bytes could make a small file hold any amount. */
+        packed_bytes += (*members)[i].packed_bytes;
+        if (packed_bytes > file->bytes)
+            return qd_fail(err, QD_INVALID_DATA, "the file is corrupt: members of the zip overlap");
     }
     return QD_OK;
 }

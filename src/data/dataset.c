@@ -3,10 +3,17 @@
 #include <assert.h>
 
 #include "archive/archive.h"
+#include "base/numbers.h"
 #include "data/batches.h"
 #include "data/source.h"
 
 #define SUFFIX ".npz"
+
+/* Arrays are inflated as they are read, so a large one costs only time. */
+enum {
+    HARMLESS_GIB = 16,
+    MAX_GROWTH = 100,
+};
 
 struct qd_dataset {
     qd_batches *batches; /* Of the file itself or, in an archive, of the member that was read last. */
@@ -80,21 +87,37 @@ static qd_status read_member(qd_dataset *dataset, size_t index, qd_feed *feed, q
 
 /* Checking a file alone */
 
-static qd_status check_arrays(qd_region *file, qd_error *err)
+static qd_status take_room(const qd_source *source, uint64_t *room_bytes, qd_error *err)
+{
+    for (size_t i = 0; i < source->array_count; i++) {
+        const qd_array *array = &source->arrays[i];
+        size_t bytes = qd_shape_count(&array->shape) * qd_dtype_bytes(array->dtype);
+        if (bytes > *room_bytes)
+            return qd_fail(err, QD_TOO_LARGE,
+                           "the arrays unpack to over %d GiB and over %d times the file's size; save them uncompressed",
+                           HARMLESS_GIB, MAX_GROWTH);
+        *room_bytes -= bytes;
+    }
+    return QD_OK;
+}
+
+/* The room is for the whole file, since an archive of compressed feeds may itself be compressed. */
+static qd_status check_arrays(qd_region *file, uint64_t *room_bytes, qd_error *err)
 {
     qd_source *source;
     QD_TRY(qd_source_open(file, &source, err));
-    size_t array_count = source->array_count;
+    qd_status status = source->array_count > 0 ? take_room(source, room_bytes, err)
+                                               : qd_fail(err, QD_INVALID_DATA, "the file has no arrays");
     qd_source_destroy(source);
-    return array_count > 0 ? QD_OK : qd_fail(err, QD_INVALID_DATA, "the file has no arrays");
+    return status;
 }
 
-static qd_status check_member(const qd_archive *feeds, const qd_member *member, qd_error *err)
+static qd_status check_member(const qd_archive *feeds, const qd_member *member, uint64_t *room_bytes, qd_error *err)
 {
     qd_region file;
     qd_status status = qd_archive_extract(feeds, member, &file, err);
     if (status == QD_OK)
-        status = check_arrays(&file, err);
+        status = check_arrays(&file, room_bytes, err);
     qd_region_close(&file);
     return status;
 }
@@ -103,11 +126,12 @@ static qd_status check_file(const char *path, qd_region *file, qd_archive **feed
 {
     QD_TRY(qd_region_open(path, "the file", file, err));
     QD_TRY(open_feeds(file, feeds, err));
+    uint64_t room_bytes = QD_MAX((uint64_t)HARMLESS_GIB << 30, MAX_GROWTH * file->bytes);
     if (!*feeds)
-        return check_arrays(file, err);
+        return check_arrays(file, &room_bytes, err);
     for (size_t i = 0; i < (*feeds)->members.count; i++) {
         const qd_member *member = &(*feeds)->members.items[i];
-        QD_TRY_IN(check_member(*feeds, member, err), err, "feed '%s'", member->name);
+        QD_TRY_IN(check_member(*feeds, member, &room_bytes, err), err, "feed '%s'", member->name);
     }
     return QD_OK;
 }

@@ -7,7 +7,8 @@
 
 typedef struct qd_dataset qd_dataset;
 
-/* Checks that a file is a dataset in a format that quantd reads, with no model in mind. */
+/* Checks that a file is a dataset in a format that quantd reads, and unpacks to no absurd size, with no model in mind.
+ */
 qd_status qd_dataset_check_file(const char *path, qd_error *err);
 
 /* Opens a dataset, and checks that it has an array of a fitting type and shape for every input of `graph`.

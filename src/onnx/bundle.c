@@ -14,6 +14,7 @@
 enum {
     COPY_PIECE_BYTES = 4 << 20,
     LEAST_SKIPPED_BYTES = 1 << 20, /* No shape is worked out from so many floats. */
+    MOST_FILES = 20000,            /* Each takes a mapping, of which a process gets about 65,000. */
 };
 
 /* The code for archives takes them for data. */
@@ -203,6 +204,8 @@ qd_status qd_bundle_map(qd_bundle *bundle, const char *location, const qd_mappin
     *file = qd_map_get(&bundle->files_by_path, path);
     if (*file)
         return QD_OK;
+    if (bundle->buffers.count > MOST_FILES)
+        return qd_fail(err, QD_TOO_LARGE, "the model has over %d data files; save its tensors in one", MOST_FILES);
 
     QD_TRY(blame_model((bundle->archive ? map_from_archive : map_from_disk)(bundle, path, mapped, err), err));
     if (bundle->source.on_data_file)

@@ -76,6 +76,8 @@ static qd_status open_dataset(job *self, const qd_job_file *file, const char *ro
 {
     if (!file->path)
         return QD_OK;
+    if (self->is_only_checked)
+        QD_TRY_IN(qd_dataset_check_file(file->path, err), err, "%s", role);
     qd_feed first;
     QD_TRY_IN(qd_dataset_open(file->path, self->graph, self->config.batch_size, dataset, err), err, "%s", role);
     QD_TRY_IN(qd_dataset_read(*dataset, 0, &first, err), err, "%s", role);

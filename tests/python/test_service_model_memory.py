@@ -15,7 +15,9 @@ KINDS = {
     "mapped": (table_model, {"ids": np.array([1])}),
     "packed": (product_model, {"x": np.zeros((1, 512), np.float32)}),
 }
-HOG = loop_over("""size = Constant<value_ints = [4194304]>() wide = Expand(a, size) b = ReduceMax<keepdims = 0>(wide)""")
+HOG = loop_over(
+    """size = Constant<value_ints = [4194304]>() wide = Expand(a, size) b = ReduceMax<keepdims = 0>(wide)"""
+)
 
 
 def used_mib(service):

@@ -134,7 +134,9 @@ def test_the_default_follows_the_machine(tmp_path):
 def test_a_command_is_held_to_the_machine(tmp_path):
     onnx.save(FILLER, tmp_path / "model.onnx")
     np.savez(tmp_path / "in.npz", size=np.array([2**43]))
-    failure = quantd("run", tmp_path / "model.onnx", "--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz", status=1)
+    failure = quantd(
+        "run", tmp_path / "model.onnx", "--inputs", tmp_path / "in.npz", "-o", tmp_path / "out.npz", status=1
+    )
     assert re.search("the memory of the machine or container is", failure.stderr)
 
 
