@@ -78,6 +78,13 @@ static void put(line *out, const char *format, ...)
     va_end(arguments);
 }
 
+/* Some readers also end a line at U+0085, U+2028 and U+2029, and terminals obey U+0080 to U+009F. */
+static bool is_control(const unsigned char *at)
+{
+    return iscntrl(at[0]) || (at[0] == 0xc2 && at[1] < 0xa0) ||
+           (at[0] == 0xe2 && at[1] == 0x80 && (at[2] == 0xa8 || at[2] == 0xa9));
+}
+
 /* Whole characters of UTF-8, up to about `most` bytes. Whatever else there is becomes '?'. */
 static void put_text(line *out, const char *text, size_t most, bool is_quoted)
 {
@@ -86,7 +93,7 @@ static void put_text(line *out, const char *text, size_t most, bool is_quoted)
     if (is_quoted)
         *next++ = '"';
     for (const unsigned char *at = (const unsigned char *)text; *at && next < end;) {
-        size_t bytes = iscntrl(*at) ? 0 : qd_utf8_sequence_bytes(at);
+        size_t bytes = is_control(at) ? 0 : qd_utf8_sequence_bytes(at);
         if (is_quoted && (*at == '"' || *at == '\\'))
             *next++ = '\\';
         next = bytes ? mempcpy(next, at, bytes) : mempcpy(next, "?", 1);

@@ -92,7 +92,12 @@ def test_a_job_is_tied_to_its_request_and_its_process_logs_alike(service):
 
 @pytest.mark.parametrize(
     ("sent", "logged"),
-    [("%22%5C%20", '"\\ '), ("a%0Ab%1B", "a?b?"), ("%FF%C3%A9%ED%A0%80", "?é???"), ("%22" * 900, '"' * 125)],
+    [
+        ("%22%5C%20", '"\\ '),
+        ("a%0Ab%1B%C2%85c%E2%80%A8", "a?b???c???"),
+        ("%FF%C3%A9%ED%A0%80", "?é???"),
+        ("%22" * 900, '"' * 125),
+    ],
     ids=["quotes", "controls", "not-utf8", "long"],
 )
 def test_no_path_breaks_a_line(service, sent, logged):
