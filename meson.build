@@ -79,6 +79,9 @@ if host_machine.cpu_family() == 'x86_64'
   executable('probe_peak', 'bench/probe_peak.c', include_directories: includes)
 endif
 
+# For `bench/run store`.
+executable('bench_store', 'bench/store.c', dependencies: service, build_by_default: get_option('tests'))
+
 # The module is made here so that it lies beside the executable.
 subdir('src/device/cuda')
 if has_cuda

@@ -72,6 +72,12 @@ paths:
             Location: {$ref: '#/components/headers/Location'}
           content:
             application/json: {schema: {$ref: '#/components/schemas/Job'}}
+        '429':
+          description: The queue is full (`queue_full`). A repeat of an `Idempotency-Key` is not refused.
+          headers:
+            Retry-After: {description: Seconds to wait., schema: {type: integer}}
+          content:
+            application/problem+json: {schema: {$ref: '#/components/schemas/Problem'}}
         default: {$ref: '#/components/responses/Problem'}
 
   /jobs:

@@ -18,13 +18,13 @@ static const qd_route routes[] = {
     {"GET", "/jobs/{id}/model", .handle = qd_jobs_get_model},
     {"GET", "/jobs/{id}/report", .handle = qd_jobs_get_report},
 
-    {"POST", "/models", .handle = qd_models_post, .body = QD_MODEL_BODY, .query_keys = "name"},
+    {"POST", "/models", .handle = qd_models_post, .admit = qd_files_admit, .body = QD_MODEL_BODY, .query_keys = "name"},
     {"GET", "/models", .handle = qd_models_list, .query_keys = "limit, cursor"},
     {"GET", "/models/{id}", .handle = qd_models_get},
     {"DELETE", "/models/{id}", .handle = qd_models_delete},
     {"GET", "/models/{id}/file", .handle = qd_models_get_file},
 
-    {"POST", "/datasets", .handle = qd_datasets_post, .body = QD_DATASET_BODY},
+    {"POST", "/datasets", .handle = qd_datasets_post, .admit = qd_files_admit, .body = QD_DATASET_BODY},
     {"GET", "/datasets", .handle = qd_datasets_list, .query_keys = "limit, cursor"},
     {"GET", "/datasets/{id}", .handle = qd_datasets_get},
     {"DELETE", "/datasets/{id}", .handle = qd_datasets_delete},

@@ -97,6 +97,15 @@ static qd_status delete_file(qd_request *request, qd_file_kind kind, qd_error *e
     return qd_reply_no_content(request, err);
 }
 
+qd_status qd_files_admit(qd_request *request, qd_error *err)
+{
+    const char *length = qd_request_header(request, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    int64_t bytes;
+    if (!length || !qd_parse_whole(length, &bytes))
+        return QD_OK;
+    return qd_scratch_check_room(&request->service->store->scratch, (uint64_t)bytes, err);
+}
+
 qd_status qd_models_post(qd_request *request, qd_error *err)
 {
     const char *name = qd_request_query(request, "name");

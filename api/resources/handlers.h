@@ -12,7 +12,7 @@ qd_handler qd_jobs_list, qd_jobs_get, qd_jobs_delete, qd_jobs_cancel, qd_jobs_ge
 qd_handler qd_jobs_get_events;
 
 /* files.c */
-qd_handler qd_models_post, qd_models_list, qd_models_get, qd_models_delete, qd_models_get_file;
+qd_handler qd_files_admit, qd_models_post, qd_models_list, qd_models_get, qd_models_delete, qd_models_get_file;
 qd_handler qd_datasets_post, qd_datasets_list, qd_datasets_get, qd_datasets_delete, qd_datasets_get_file;
 
 qd_handler qd_names_list, qd_names_get, qd_names_put, qd_names_delete;

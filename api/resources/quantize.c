@@ -162,7 +162,8 @@ qd_status qd_quantize_admit(qd_request *request, qd_error *err)
 {
     qd_records *records = request->service->store->records;
     const qd_submission submission = begin_submission(request);
-    return records->jobs->admit(records, &submission, err);
+    QD_TRY(records->jobs->admit(records, &submission, err));
+    return request->body.form ? qd_files_admit(request, err) : QD_OK;
 }
 
 static qd_status submit(qd_request *request, const json_t *order, qd_job_record *job, qd_error *err)

@@ -6,10 +6,12 @@
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/units.h"
 
 /* Only entries with this prefix are ever cleared, in case the data folder is one that holds other things. */
 #define PREFIX "quantd-"
@@ -43,6 +45,15 @@ qd_status qd_scratch_make_folder(const qd_local_path *scratch, qd_local_path *fo
 {
     QD_TRY(choose_path(scratch, folder, err));
     return mkdir(folder->text, 0777) == 0 ? QD_OK : qd_fail_errno(err, "cannot make the folder %s", folder->text);
+}
+
+qd_status qd_scratch_check_room(const qd_local_path *scratch, uint64_t bytes, qd_error *err)
+{
+    struct statvfs disk;
+    if (statvfs(scratch->text, &disk) != 0 || disk.f_blocks == 0 || bytes <= disk.f_bavail * disk.f_frsize)
+        return QD_OK;
+    return qd_fail(err, QD_DISK_FULL, "the upload has %s, and the service's disk has %s free: " QD_DISK_CURE,
+                   qd_format_bytes(bytes).text, qd_format_bytes(disk.f_bavail * disk.f_frsize).text);
 }
 
 static qd_status open_file(qd_upload *upload, const qd_local_path *scratch, qd_error *err)

@@ -12,6 +12,9 @@ qd_status qd_scratch_clear(const qd_local_path *scratch, qd_error *err);
 /* A new, empty folder in it. The caller removes it with qd_local_path_remove. */
 qd_status qd_scratch_make_folder(const qd_local_path *scratch, qd_local_path *folder, qd_error *err);
 
+/* QD_DISK_FULL if a file of that size could only fill the disk, to the cost of the running jobs. */
+qd_status qd_scratch_check_room(const qd_local_path *scratch, uint64_t bytes, qd_error *err);
+
 /* A whole file in the scratch folder. */
 typedef struct qd_staged_file {
     qd_file_record record; /* Its kind, id and size. */

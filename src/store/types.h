@@ -10,6 +10,9 @@
 #include "base/name.h"
 #include "base/timestamp.h"
 
+/* How a message of QD_DISK_FULL ends. */
+#define QD_DISK_CURE "delete models, datasets or jobs, or give it more room"
+
 /* A file's SHA-256 or a job's random number, in lower-case hex. Empty where there is none. */
 typedef struct qd_id {
     char text[65];

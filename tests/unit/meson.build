@@ -19,10 +19,12 @@ unit_tests = [
   'norm_kernels',
   'onnx',
   'planes',
+  'pool',
   'qgemm',
   'row_kernels',
   'store',
   'strips',
+  'upkeep',
   'winograd',
 ]
 

@@ -41,8 +41,7 @@ qd_transaction qd_sqlite_grow(qd_records *records, qd_error *err)
     database *self = database_of(records);
     qd_transaction sql = qd_sql_begin(&self->writer, err);
     if (!qd_disk_reserve_fill(&self->reserve))
-        qd_sql_fail(&sql, QD_DISK_FULL,
-                    "the service's disk is full: delete models, datasets or jobs, or give it more room");
+        qd_sql_fail(&sql, QD_DISK_FULL, "the service's disk is full: " QD_DISK_CURE);
     return sql;
 }
 
