@@ -86,6 +86,11 @@ def test_whatever_would_store_more_is_507_until_there_is_room(disk):
         service.finish(service.submit(dense_model(2), name="net"))
 
 
+def test_the_reserve_is_there_from_the_start(disk):
+    with disk.serve():
+        assert (disk.inside / "records.db-reserve").stat().st_blocks * 512 >= DISK_BYTES // 8
+
+
 def test_deleting_makes_room_on_a_disk_that_uploads_have_filled(disk):
     with disk.serve() as service:
         datasets = [npz(x=np.full(2 << 20, fill, np.float32)) for fill in range(3)]

@@ -138,6 +138,7 @@ static qd_status connect_to_write(database *self, const char *path, qd_error *er
     QD_TRY(qd_sqlite_migrate(&self->writer, err));
     QD_TRY(qd_connection_run(&self->writer, "PRAGMA journal_mode = WAL", err));
     QD_TRY(end_leases_and_holds(self, err));
+    qd_disk_reserve_fill(&self->reserve); /* A full disk is no reason not to start. */
     return qd_connection_open(&self->reader, path, false, err);
 }
 
