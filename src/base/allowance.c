@@ -100,6 +100,12 @@ size_t qd_allowance_room(void)
 
 /* Time */
 
+/* Work that nothing could stop is spared the clock. */
+static bool is_watched(void)
+{
+    return current && (current->seconds > 0 || current->is_abandoned);
+}
+
 static void look_for_reason_to_stop(qd_allowance *self, double now_ms)
 {
     if (self->seconds > 0 && self->spent_ms + now_ms - self->opened_ms > 1000 * self->seconds) {
@@ -113,10 +119,10 @@ static void look_for_reason_to_stop(qd_allowance *self, double now_ms)
 
 bool qd_has_stopped(void)
 {
-    return current && current->open_operators > 0 && current->stop_reason != QD_NOT_STOPPED;
+    return is_watched() && current->open_operators > 0 && current->stop_reason != QD_NOT_STOPPED;
 }
 
-/* A helper reads the allowance only once in a tick, since that takes its cache line from the caller. */
+/* A helper reads the changing part only once in a tick, since that takes its cache line from the caller. */
 static bool must_stop_at(double now_ms)
 {
     if (now_ms == looked_ms || current->open_operators == 0)
@@ -130,20 +136,20 @@ static bool must_stop_at(double now_ms)
 
 bool qd_must_stop(void)
 {
-    return current && must_stop_at(coarse_clock_ms());
+    return is_watched() && must_stop_at(coarse_clock_ms());
 }
 
 void qd_allowance_open_operator(void)
 {
-    if (current && current->open_operators++ == 0)
+    if (is_watched() && current->open_operators++ == 0)
         current->opened_ms = coarse_clock_ms();
 }
 
 qd_status qd_allowance_close_operator(qd_status status, qd_error *err)
 {
-    qd_allowance *self = current;
-    if (!self)
+    if (!is_watched())
         return status;
+    qd_allowance *self = current;
     double now_ms = coarse_clock_ms();
     look_for_reason_to_stop(self, now_ms);
     if (--self->open_operators == 0)

@@ -12,6 +12,7 @@
 #include <stdatomic.h>
 
 #include "base/account.h"
+#include "base/memory.h"
 
 typedef enum qd_stop_reason {
     QD_NOT_STOPPED,
@@ -27,8 +28,8 @@ typedef struct qd_allowance {
     bool (*is_abandoned)(void *context); /* Is asked now and then while an operator runs, on any of its threads. */
     void *context;
 
-    /* The rest starts as zeros, and is this module's own. */
-    struct qd_allowance *outer;
+    /* The rest starts as zeros, and is this module's own. It changes often, so it keeps out of the line above. */
+    _Alignas(QD_ALIGNMENT) struct qd_allowance *outer;
     size_t open_operators;
     double spent_ms;  /* In the operators that have ended. */
     double opened_ms; /* When the outermost open one began. */

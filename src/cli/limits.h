@@ -13,7 +13,7 @@
 #define QD_JOB_LIMIT_OPTIONS(limits)                                                                                   \
     {"--job-memory", "SIZE", "the most that a job may take (default: half the memory, divided among the workers)",     \
      .bytes = &(limits)->memory_bytes},                                                                                \
-    {"--job-time", "DURATION", "the longest that a job may run; 0 for no limit (default: 24h)",                        \
+    {"--job-time", "TIME", "the longest that a job may run; 0 for no limit (default: 24h)",                            \
      .seconds = &(limits)->seconds},                                                                                   \
     {"--max-loop-trips", "N", "the most trips of a Loop or Scan; 0 for no limit (default: 10000000)",                  \
      .count = &(limits)->loop_trips, .most = INT64_MAX}
@@ -23,7 +23,7 @@
      .bytes = &(limits)->model_bytes},                                                                                 \
     {"--inference-memory", "SIZE", "the most that one run may take (default: half of --model-memory's default)",       \
      .bytes = &(limits)->run_bytes},                                                                                   \
-    {"--inference-time", "DURATION", "the longest that one run may compute; 0 for no limit (default: 5m)",             \
+    {"--inference-time", "TIME", "the longest that one run may compute; 0 for no limit (default: 5m)",                 \
      .seconds = &(limits)->seconds},                                                                                   \
     {"--check-memory", "SIZE", "for checking uploads and submissions (default: 40% of the memory)",                    \
      .bytes = &(limits)->check_bytes}
