@@ -1,16 +1,22 @@
-service_deps += [dependency('libmicrohttpd', version: '>=0.9.74')]
+service_deps += [dependency('libmicrohttpd', version: '>=0.9.74'), dependency('gnutls', version: '>=3.6.5')]
 service_sources += files(
   'checker.c',
+  'exchange.c',
   'folder/catalog.c',
   'folder/layout.c',
   'folder/snapshot.c',
   'http/address.c',
   'http/body.c',
+  'http/browsers.c',
   'http/bytes.c',
+  'http/intake.c',
+  'http/interjection.c',
   'http/listing.c',
   'http/multipart.c',
+  'http/peers.c',
   'http/reply.c',
   'http/request.c',
+  'http/tls.c',
   'http/tokens.c',
   'inference/arrays.c',
   'inference/cache.c',

@@ -4,6 +4,9 @@
 
 #include "api/folder/layout.h"
 #include "api/http/address.h"
+#include "api/http/intake.h"
+#include "api/http/peers.h"
+#include "api/http/tls.h"
 #include "api/http/tokens.h"
 #include "api/inference/scheduler.h"
 #include "worker/pool.h"
@@ -13,7 +16,11 @@ typedef struct qd_server qd_server;
 /* All that it points to must outlive the server. */
 typedef struct qd_server_options {
     qd_address address;
-    const qd_tokens *tokens; /* NULL lets everybody in. */
+    qd_tls *tls;              /* NULL for plain HTTP. */
+    qd_tokens *tokens;        /* NULL lets everybody in, but for the pages of other sites. */
+    const char *local_listen; /* Where only loopback keeps others out, the address as it was written; else NULL. */
+    qd_peer_limits connections;
+    qd_intake_limits bodies;
     qd_store *store;
     qd_pool *pool;
     size_t max_queue; /* 0 for no limit. */

@@ -7,7 +7,7 @@ services:
     image: quantd
     restart: unless-stopped
     ports:
-      # Plain HTTP, so only this machine can reach it. Put a TLS proxy in front before you widen that.
+      # Plain HTTP, so only this machine can reach it. Set QUANTD_TLS_CERT and QUANTD_TLS_KEY before you widen that.
       - "127.0.0.1:8080:8080"
     environment:
       QUANTD_TOKEN_FILE: /run/secrets/token

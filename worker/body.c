@@ -30,6 +30,7 @@ static qd_status follow_parent(json_int_t parent, qd_error *err)
 {
     /* A terminal or a service manager signals every process at once. Stopping is left to the pool, which then knows
      * that it was orderly. */
+    signal(SIGHUP, SIG_IGN);
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0)

@@ -71,9 +71,9 @@ qd_address_text qd_address_format(const qd_address *address)
     return result;
 }
 
-static qd_status fail_socket(int descriptor, const char *action, const qd_address *address, qd_error *err)
+static qd_status fail_to_listen(int descriptor, const qd_address *address, qd_error *err)
 {
-    qd_status status = qd_fail_errno(err, "cannot %s %s", action, qd_address_format(address).text);
+    qd_status status = qd_fail_errno(err, "cannot listen on %s", qd_address_format(address).text);
     if (descriptor >= 0)
         close(descriptor);
     return status;
@@ -88,24 +88,16 @@ qd_status qd_address_listen(qd_address *address, int *listener, qd_error *err)
     if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         bind(descriptor, &address->any, length) != 0 || listen(descriptor, SOMAXCONN) != 0 ||
         getsockname(descriptor, &address->any, &length) != 0)
-        return fail_socket(descriptor, "listen on", address, err);
+        return fail_to_listen(descriptor, address, err);
     *listener = descriptor;
     return QD_OK;
 }
 
-qd_status qd_address_connect(qd_address address, int timeout_s, int *connection, qd_error *err)
+qd_address qd_address_from_within(qd_address address)
 {
     if (address.any.sa_family == AF_INET && address.v4.sin_addr.s_addr == htonl(INADDR_ANY))
         address.v4.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
     if (address.any.sa_family == AF_INET6 && IN6_IS_ADDR_UNSPECIFIED(&address.v6.sin6_addr))
         address.v6.sin6_addr = in6addr_loopback;
-
-    const struct timeval timeout = {.tv_sec = timeout_s};
-    int descriptor = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
-        setsockopt(descriptor, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0 ||
-        connect(descriptor, &address.any, length_of(&address)) != 0)
-        return fail_socket(descriptor, "connect to", &address, err);
-    *connection = descriptor;
-    return QD_OK;
+    return address;
 }

@@ -29,8 +29,7 @@ qd_address_text qd_address_format(const qd_address *address);
 /* Opens a listening socket. A port of 0 becomes the one that the system chose. */
 qd_status qd_address_listen(qd_address *address, int *listener, qd_error *err);
 
-/* Connects to whatever listens on the address; a wildcard stands for loopback. The connection, and each read and write
- * on it, may take `timeout_s`. */
-qd_status qd_address_connect(qd_address address, int timeout_s, int *connection, qd_error *err);
+/* Where this machine reaches whatever listens on the address: a wildcard becomes loopback. */
+qd_address qd_address_from_within(qd_address address);
 
 #endif

@@ -45,6 +45,12 @@ qd_status qd_body_init(qd_body *body, qd_body_kind kind, qd_body_headers headers
 qd_status qd_body_feed(qd_body *body, const char *data, size_t bytes, qd_error *err);
 qd_status qd_body_finish(qd_body *body, qd_error *err);
 
+/* Whether all of it goes to `content`. */
+static inline bool qd_body_is_in_memory(const qd_body *body)
+{
+    return body->kind != QD_NO_BODY && !body->file && !body->form;
+}
+
 /* Removes the files that the store has not taken, and zeroes the body. */
 void qd_body_deinit(qd_body *body);
 

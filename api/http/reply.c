@@ -15,6 +15,7 @@ static qd_status set_response(qd_request *request, unsigned http_status, struct 
     request->response = response;
     request->http_status = http_status;
     request->response_bytes = 0;
+    request->response_body = NULL;
     return response ? QD_OK : qd_fail_memory(err);
 }
 
@@ -31,12 +32,13 @@ qd_status qd_reply_bytes(qd_request *request, unsigned http_status, const char *
 {
     struct MHD_Response *response =
         bytes->failed ? NULL : MHD_create_response_from_buffer_with_free_callback(bytes->count, bytes->items, qd_free);
+    qd_bytes taken = *bytes;
     if (response)
         bytes->items = NULL;
-    size_t count = bytes->count;
     qd_bytes_deinit(bytes);
     QD_TRY(set_response(request, http_status, response, err));
-    request->response_bytes = count;
+    request->response_bytes = taken.count;
+    request->response_body = taken.items;
     return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, "%s", type);
 }
 
@@ -164,9 +166,9 @@ static qd_status reply_problem(qd_request *request, unsigned http_status, const 
 
 qd_status qd_reply_error(qd_request *request, const qd_error *cause, qd_error *err)
 {
-    unsigned http_status = http_status_of(cause->status);
+    unsigned http_status = request->is_late ? MHD_HTTP_REQUEST_TIMEOUT : http_status_of(cause->status);
     if (http_status >= MHD_HTTP_INTERNAL_SERVER_ERROR && !request->service->stopping)
-        qd_log(QD_LOG_ERROR, "%s %.200s: %s", request->method, request->path, cause->message);
+        qd_log(cause->status == QD_UNAVAILABLE ? QD_LOG_WARNING : QD_LOG_ERROR, "%s", cause->message);
 
     bool is_v2 = strcmp(request->path, "/v2") == 0 || strncmp(request->path, "/v2/", strlen("/v2/")) == 0;
     QD_TRY((is_v2 ? reply_v2_error : reply_problem)(request, http_status, cause, err));
@@ -174,6 +176,8 @@ qd_status qd_reply_error(qd_request *request, const qd_error *cause, qd_error *e
         return qd_reply_header(request, MHD_HTTP_HEADER_WWW_AUTHENTICATE, err, "Bearer");
     if (cause->status == QD_QUEUE_FULL)
         return qd_reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, err, "5");
+    if (cause->status == QD_UNAVAILABLE)
+        return qd_reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, err, "1");
     return QD_OK;
 }
 

@@ -34,11 +34,13 @@ typedef struct qd_request {
     const char *path;
     const char *parameters[QD_MAX_PATH_PARAMETERS]; /* What stood for the route's {placeholders}; else NULL. */
     qd_body body;
+    bool is_late;   /* Its body came too slowly. */
     qd_arena arena; /* Lasts as long as the request. */
 
     struct MHD_Response *response; /* Set through reply.h. */
     unsigned http_status;
-    uint64_t response_bytes; /* Of its body; 0 for a stream. */
+    uint64_t response_bytes;   /* Of its body; 0 for a stream. */
+    const char *response_body; /* NULL unless it is in memory. */
 } qd_request;
 
 /* Sets the reply, or fails, and then the error is the reply. */

@@ -9,7 +9,6 @@
 #include "base/json.h"
 
 enum {
-    /* Whatever is parsed into a tree takes up to twenty times the room of its text. */
     MAX_JSON_BYTES = 32 << 20
 };
 
@@ -258,13 +257,20 @@ static qd_status read_request(qd_v2_call *call, json_t *request, sources *from, 
     return read_inputs(call, json_object_get(request, "inputs"), from, err);
 }
 
-/* After a failure the whole text is parsed, so that the error has the line and column that the client sent. */
+/* A tree takes many times the room of its text, so only so much is parsed into one. After a failure that is the whole
+ * text, where it may be, so that the error has the line and column that the client sent. */
 static qd_status parse(qd_v2_call_body body, qd_text_arrays *arrays, json_t **request, qd_error *err)
 {
     QD_TRY(qd_text_arrays_init(arrays, body.data, body.json_bytes, err));
     const qd_bytes *rest = &arrays->rest;
-    if (qd_json_parse_object(rest->items, rest->count, "the request", QD_INVALID_REQUEST, request, err) == QD_OK)
-        return QD_OK;
+    if (rest->count > QD_MAX_JSON_BYTES)
+        return qd_fail(err, QD_INVALID_REQUEST,
+                       "over %d MiB of the JSON is not valid 'data', which holds only finite numbers and booleans: "
+                       "send NaN and infinities in binary",
+                       QD_MAX_JSON_BYTES >> 20);
+    qd_status status = qd_json_parse_object(rest->items, rest->count, "the request", QD_INVALID_REQUEST, request, err);
+    if (status == QD_OK || body.json_bytes > QD_MAX_JSON_BYTES)
+        return status;
     return qd_json_parse_object(body.data, body.json_bytes, "the request", QD_INVALID_REQUEST, request, err);
 }
 

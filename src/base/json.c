@@ -8,6 +8,10 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 
+enum {
+    MOST_NESTING = 128 /* Whatever walks a tree does so by recursion. */
+};
+
 json_t *qd_json_text(const char *text)
 {
     if (!text)
@@ -52,9 +56,27 @@ json_t *qd_json_with_member(json_t *object, const char *key, json_t *value)
     return NULL;
 }
 
+/* It need be right only for valid JSON. */
+static bool nests_too_deeply(const char *text, size_t bytes)
+{
+    ptrdiff_t depth = 0;
+    bool is_in_string = false;
+    for (size_t at = 0; at < bytes && depth <= MOST_NESTING; at++) {
+        if (text[at] == '"')
+            is_in_string = !is_in_string;
+        else if (is_in_string)
+            at += text[at] == '\\';
+        else
+            depth += (text[at] == '[' || text[at] == '{') - (text[at] == ']' || text[at] == '}');
+    }
+    return depth > MOST_NESTING;
+}
+
 qd_status qd_json_parse_object(const char *text, size_t bytes, const char *what, qd_status status, json_t **object,
                                qd_error *err)
 {
+    if (nests_too_deeply(text, bytes))
+        return qd_fail(err, status, "%s nests more than %d arrays and objects: flatten it", what, MOST_NESTING);
     /* Windows editors start a file with a byte-order mark. */
     size_t mark_bytes = bytes >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     json_t *parsed;

@@ -20,6 +20,8 @@ typedef struct host {
     const qd_guest *guest;
     uv_signal_t watchers[QD_COUNT(stop_signals)];
     size_t watcher_count;
+    uv_signal_t hangup_watcher; /* Set up if it has `data`. */
+    bool is_stopping;
 } host;
 
 qd_host_settings qd_host_defaults(void)
@@ -42,10 +44,11 @@ qd_status qd_host_check(const qd_host_settings *settings, qd_error *err)
     return QD_OK;
 }
 
-/* Closes every handle on the loop, so that it returns once the job processes are gone. With the watchers closed, a
- * second signal ends the process at once. */
+/* Closes every handle that holds the loop, so that it returns once the job processes are gone. With the watchers
+ * closed, a second signal ends the process at once. */
 static void begin_stop(host *self)
 {
+    self->is_stopping = true;
     self->guest->begin_stop(self->guest->context);
     if (self->parts.pool)
         qd_pool_stop(self->parts.pool);
@@ -59,20 +62,49 @@ static void on_stop_signal(uv_signal_t *watcher, int number)
     begin_stop(watcher->data);
 }
 
+static void on_hangup(uv_signal_t *watcher, int number)
+{
+    (void)number;
+    const host *self = watcher->data;
+    if (!self->is_stopping)
+        self->guest->reload(self->guest->context);
+}
+
+static qd_status watch(host *self, uv_signal_t *watcher, uv_signal_cb on_signal, int number, qd_error *err)
+{
+    int code = uv_signal_init(self->parts.loop, watcher);
+    if (code != 0)
+        return qd_fail(err, QD_IO_ERROR, "cannot watch for signals: %s", uv_strerror(code));
+    watcher->data = self;
+    uv_signal_start(watcher, on_signal, number);
+    return QD_OK;
+}
+
 static qd_status watch_signals(host *self, qd_error *err)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* A write past `ulimit -f` then fails, instead of ending the service. */
-    for (size_t i = 0; i < QD_COUNT(stop_signals); i++) {
-        uv_signal_t *watcher = &self->watchers[i];
-        int code = uv_signal_init(self->parts.loop, watcher);
-        if (code != 0)
-            return qd_fail(err, QD_IO_ERROR, "cannot watch for signals: %s", uv_strerror(code));
-        self->watcher_count++;
-        watcher->data = self;
-        uv_signal_start(watcher, on_stop_signal, stop_signals[i]);
-    }
+    /* This watcher outlasts the loop's run, so that SIGHUP does not cut short the requests that are draining. */
+    QD_TRY(watch(self, &self->hangup_watcher, on_hangup, SIGHUP, err));
+    uv_unref((uv_handle_t *)&self->hangup_watcher);
+    for (; self->watcher_count < QD_COUNT(stop_signals); self->watcher_count++)
+        QD_TRY(
+            watch(self, &self->watchers[self->watcher_count], on_stop_signal, stop_signals[self->watcher_count], err));
     return QD_OK;
+}
+
+/* Closing the watcher makes the signal fatal again, so it is blocked first. The other threads have ended. */
+static void ignore_hangups(host *self)
+{
+    if (!self->hangup_watcher.data)
+        return;
+    sigset_t hangup;
+    sigemptyset(&hangup);
+    sigaddset(&hangup, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &hangup, NULL);
+    uv_close((uv_handle_t *)&self->hangup_watcher, NULL);
+    signal(SIGHUP, SIG_IGN);
+    uv_run(self->parts.loop, UV_RUN_DEFAULT);
 }
 
 static qd_pool_options pool_options(const qd_host_settings *settings)
@@ -110,6 +142,7 @@ qd_status qd_host_run(const qd_host_settings *settings, const qd_guest *guest, q
     guest->finish(guest->context);
     qd_pool_destroy(self.parts.pool);
     qd_store_close(self.parts.store);
+    ignore_hangups(&self);
     uv_loop_close(self.parts.loop);
     return status;
 }

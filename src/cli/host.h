@@ -52,6 +52,7 @@ typedef struct qd_host_parts {
 typedef struct qd_guest {
     void *context;
     qd_status (*start)(void *context, const qd_host_parts *parts, qd_error *err);
+    void (*reload)(void *context);     /* On SIGHUP, until the stop. */
     void (*begin_stop)(void *context); /* Closes what it has on the loop. Must not block. */
     void (*finish)(void *context);     /* The job processes are gone. May block. */
 } qd_guest;

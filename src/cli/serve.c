@@ -1,4 +1,5 @@
 /* quantd serve: its flags. Those that concern the store and the jobs are in host.h. */
+#include "base/cpu.h"
 #include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/service.h"
@@ -6,20 +7,27 @@
 enum {
     DEFAULT_MAX_BATCH = 16,
     DEFAULT_MAX_QUEUE = 10000,
+    DEFAULT_UPLOAD_GIB = 256,
+    DEFAULT_CONNECTIONS = 1024,
+    DEFAULT_CLIENT_TIMEOUT_S = 120,  /* Above the minute that load balancers keep an idle connection. */
+    MEMORY_PER_CONNECTION = 1 << 20, /* With its thread and its buffers, one takes up to a quarter of this. */
+    MEMORY_PER_BODY_BYTE = 8,        /* A body's tensors and its answer come on top of it. */
 };
 
-static qd_status choose_address(const char *listen, bool no_auth, qd_service_settings *chosen, qd_error *err)
+static qd_server_options server_defaults(void)
 {
-    qd_address *address = &chosen->server.address;
-    if (chosen->token_file && no_auth)
-        return qd_fail(err, QD_INVALID_REQUEST, "--token-file and --no-auth contradict each other: give one");
-    QD_TRY_IN(qd_address_parse(listen, address, err), err, "--listen");
-    if (qd_address_is_loopback(address) || chosen->token_file || no_auth)
-        return QD_OK;
-    return qd_fail(err, QD_INVALID_REQUEST,
-                   "%s is not a loopback address, so other machines can reach it: give --token-file FILE, or --no-auth "
-                   "to let everybody in",
-                   listen);
+    size_t memory = qd_memory_capacity();
+    return (qd_server_options){
+        .connections = {QD_CLAMP(memory / MEMORY_PER_CONNECTION, 1, DEFAULT_CONNECTIONS), DEFAULT_CLIENT_TIMEOUT_S},
+        .bodies = {.upload_bytes = (size_t)DEFAULT_UPLOAD_GIB << 30, .memory_bytes = memory / MEMORY_PER_BODY_BYTE},
+        .max_queue = DEFAULT_MAX_QUEUE,
+        .inference = {.max_batch = DEFAULT_MAX_BATCH, .limits = QD_DEFAULT_INFERENCE_LIMITS},
+    };
+}
+
+static qd_status require_positive(const char *flag, double value, qd_error *err)
+{
+    return value > 0 ? QD_OK : qd_fail(err, QD_INVALID_REQUEST, "%s must be more than 0", flag);
 }
 
 static qd_status check_folder(qd_layout folder, qd_error *err)
@@ -31,15 +39,47 @@ static qd_status check_folder(qd_layout folder, qd_error *err)
     return QD_OK;
 }
 
+static qd_status check_settings(const qd_service_settings *chosen, qd_error *err)
+{
+    const qd_server_options *server = &chosen->server;
+    if (!chosen->tls.certificate != !chosen->tls.key)
+        return qd_fail(err, QD_INVALID_REQUEST, "--tls-cert and --tls-key go together: give both, or neither");
+    if (server->inference.max_batch == 0)
+        return qd_fail(err, QD_INVALID_REQUEST, "--max-batch must be at least 1, which turns merging off");
+    if (server->max_queue == 0)
+        return qd_fail(err, QD_INVALID_REQUEST, "--max-queue must be at least 1, since every job waits before it runs");
+    QD_TRY(require_positive("--max-upload", (double)server->bodies.upload_bytes, err));
+    QD_TRY(require_positive("--request-memory", (double)server->bodies.memory_bytes, err));
+    QD_TRY(require_positive("--max-connections", (double)server->connections.seats, err));
+    QD_TRY(require_positive("--client-timeout", server->connections.timeout_s, err));
+    QD_TRY(check_folder(server->folder, err));
+    return qd_host_check(&chosen->host, err);
+}
+
+static qd_status choose_address(const char *listen, bool no_auth, qd_service_settings *chosen, qd_error *err)
+{
+    qd_address *address = &chosen->server.address;
+    if (chosen->token_file && no_auth)
+        return qd_fail(err, QD_INVALID_REQUEST, "--token-file and --no-auth contradict each other: give one");
+    QD_TRY_IN(qd_address_parse(listen, address, err), err, "--listen");
+    if (chosen->token_file || no_auth)
+        return QD_OK;
+    chosen->server.local_listen = listen;
+    if (qd_address_is_loopback(address))
+        return QD_OK;
+    return qd_fail(err, QD_INVALID_REQUEST,
+                   "%s is not a loopback address, so other machines can reach it: give --token-file FILE, or --no-auth "
+                   "to let everybody in",
+                   listen);
+}
+
 int qd_command_serve(int argc, char **argv)
 {
     const char *listen = QD_DEFAULT_ADDRESS;
     bool no_auth = false;
     qd_service_settings chosen = {
         .host = qd_host_defaults(),
-        .server.inference.max_batch = DEFAULT_MAX_BATCH,
-        .server.max_queue = DEFAULT_MAX_QUEUE,
-        .server.inference.limits = QD_DEFAULT_INFERENCE_LIMITS,
+        .server = server_defaults(),
     };
     qd_server_options *server = &chosen.server;
     const qd_option options[] = {
@@ -54,12 +94,19 @@ int qd_command_serve(int argc, char **argv)
         QD_INFERENCE_LIMIT_OPTIONS(&server->inference.limits),
         {"--token-file", "FILE", "require one of these bearer tokens, one a line", .text = &chosen.token_file},
         {"--no-auth", .help = "require no token, even on an address that is not loopback", .flag = &no_auth},
+        {"--tls-cert", "FILE", "serve HTTPS with this certificate chain (PEM)", .text = &chosen.tls.certificate},
+        {"--tls-key", "FILE", "the certificate's private key (PEM)", .text = &chosen.tls.key},
+        {"--max-upload", "SIZE", "the largest body of a request (default: 256GiB)",
+         .bytes = &server->bodies.upload_bytes},
+        {"--request-memory", "SIZE", "what request bodies may hold together (default: an eighth of the memory)",
+         .bytes = &server->bodies.memory_bytes},
+        {"--max-connections", "N", "connections served at a time (default: 1024)", .count = &server->connections.seats,
+         .most = QD_MOST_SEATS},
+        {"--client-timeout", "TIME", "how long a client may keep the service waiting (default: 2m)",
+         .seconds = &server->connections.timeout_s},
 
         /* Not built yet. They are listed so that they are refused in the environment too. */
-        {.name = "--tls-cert"},
-        {.name = "--tls-key"},
         {.name = "--allow-uri"},
-        {.name = "--max-upload"},
         {.name = "--database"},
         {.name = "--blobs"},
     };
@@ -69,15 +116,8 @@ int qd_command_serve(int argc, char **argv)
     if (!qd_options_parse(&usage, argc, argv, &exit_status))
         return exit_status;
 
-    if (server->inference.max_batch == 0)
-        return qd_usage_error(&usage, "--max-batch must be at least 1, which turns merging off");
-    if (server->max_queue == 0)
-        return qd_usage_error(&usage, "--max-queue must be at least 1, since every job waits before it runs");
-
     qd_error err;
-    if (qd_host_check(&chosen.host, &err) != QD_OK || choose_address(listen, no_auth, &chosen, &err) != QD_OK)
-        return qd_usage_error(&usage, "%s", err.message);
-    if (check_folder(server->folder, &err) != QD_OK)
+    if (check_settings(&chosen, &err) != QD_OK || choose_address(listen, no_auth, &chosen, &err) != QD_OK)
         return qd_usage_error(&usage, "%s", err.message);
     qd_log_configure(chosen.host.log);
     return qd_command_exit(qd_service_run(&chosen, &err), &err);

@@ -7,8 +7,9 @@
 
 typedef struct qd_service_settings {
     qd_host_settings host;
-    qd_server_options server; /* Its store, pool, tokens, threads and device are filled in as the service starts. */
-    const char *token_file;
+    qd_server_options server; /* What must be opened, such as its store, is filled in as the service starts. */
+    const char *token_file;   /* May be NULL. */
+    qd_tls_files tls;         /* Both, or neither. */
 } qd_service_settings;
 
 /* Prints where it listens once it is ready, and runs until SIGTERM or SIGINT. */

@@ -86,10 +86,11 @@ class Service:
                 env=os.environ | defaults | (env or {}),
                 start_new_session=True,
             )
-        ready = re.fullmatch(r"listening on http://\S+:(\d+)\n", self.process.stdout.readline())
+        ready = re.fullmatch(r"listening on (https?)://\S+:(\d+)\n", self.process.stdout.readline())
         assert ready, self.log()
-        self.port = int(ready[1])
+        self.port = int(ready[2])
         self.address = f"127.0.0.1:{self.port}"
+        self.url = f"{ready[1]}://{self.address}"
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
@@ -113,7 +114,7 @@ class Service:
         return self.log_path.read_text(errors="replace")
 
     def request(self, method, path, status, **options):
-        response = self.http.request(method, f"http://{self.address}{path}", timeout=2 * PATIENCE_S, **options)
+        response = self.http.request(method, self.url + path, timeout=2 * PATIENCE_S, **options)
         assert response.status_code == status, response.text
         check_against_openapi(response)
         return response
