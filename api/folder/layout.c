@@ -187,7 +187,10 @@ qd_status qd_layout_list(qd_layout layout, qd_placement_visitor *visit, void *co
         char name[NAME_MAX + 1];
         size_t bytes = strlen(entry) - (qd_has_suffix(entry, SUFFIX) ? strlen(SUFFIX) : 0);
         snprintf(name, sizeof name, "%.*s", (int)bytes, entry);
-        if (!layout.root_name || strcmp(name, layout.root_name) != 0)
+        qd_error flaw;
+        if (!layout.root_name && qd_has_suffix(entry, SUFFIX) && qd_name_check(name, QD_NOT_FOUND, &flaw) != QD_OK)
+            qd_log(QD_LOG_WARNING, "%s/%s is not served: %s", layout.root, entry, flaw.message);
+        else if (!layout.root_name || strcmp(name, layout.root_name) != 0)
             visit_name(layout, name, visit, context);
     }
     closedir(listing);

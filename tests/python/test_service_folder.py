@@ -204,6 +204,13 @@ def test_a_kubernetes_volume_is_followed_from_one_update_to_the_next(tmp_path):
         error_of(service, "other", 404)
 
 
+def test_the_start_says_what_is_not_served(tmp_path):
+    put(tmp_path / "models" / "my model.onnx", 1)
+    with Service(tmp_path, "--models", tmp_path / "models") as service:
+        assert "my model.onnx is not served: 'my model' is not a valid name" in service.log()
+        assert "models has no NAME.onnx" in service.log()
+
+
 def test_wrong_flags_stop_the_start(tmp_path):
     serve = ["serve", "--listen", "127.0.0.1:0", "--data", tmp_path / "data"]
     assert "--models: cannot read" in quantd(*serve, "--models", tmp_path / "absent", status=1).stderr
