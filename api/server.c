@@ -28,40 +28,45 @@ struct qd_server {
 };
 
 /* What is kept for each of the library's connections. */
-typedef struct extras {
+typedef struct caller {
     qd_peer *peer;
     qd_identity *identity; /* NULL without TLS. */
-} extras;
+} caller;
 
-static void extras_destroy(extras *kept)
+static bool caller_init(caller *self, qd_server *server, struct MHD_Connection *connection)
 {
-    if (!kept)
+    self->peer = qd_peer_open(server->peers, qd_socket_of(connection));
+    if (!self->peer || !server->tls)
+        return self->peer != NULL;
+    gnutls_session_t session = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
+    self->identity = qd_tls_attach(server->tls, session);
+    return self->identity != NULL;
+}
+
+static void caller_destroy(caller *self)
+{
+    if (!self)
         return;
-    qd_peer_close(kept->peer);
-    qd_identity_release(kept->identity);
-    qd_free(kept);
+    qd_peer_close(self->peer);
+    qd_identity_release(self->identity);
+    qd_free(self);
 }
 
 /* NULL if memory is short, and then the connection is on its way to being closed. */
-static extras *extras_create(qd_server *server, struct MHD_Connection *connection)
+static caller *caller_create(qd_server *server, struct MHD_Connection *connection)
 {
-    int descriptor = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    extras *kept = QD_NEW(extras);
-    if (kept)
-        kept->peer = qd_peer_open(server->peers, descriptor);
-    if (kept && kept->peer && server->tls)
-        kept->identity = qd_tls_attach(
-            server->tls, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session);
-    if (kept && kept->peer && (kept->identity || !server->tls))
-        return kept;
-    extras_destroy(kept);
-    shutdown(descriptor, SHUT_RDWR);
+    caller *self = QD_NEW(caller);
+    if (self && caller_init(self, server, connection))
+        return self;
+    caller_destroy(self);
+    shutdown(qd_socket_of(connection), SHUT_RDWR);
     return NULL;
 }
 
-static const extras *extras_of(struct MHD_Connection *connection)
+static qd_peer *peer_of(struct MHD_Connection *connection)
 {
-    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    const caller *self = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    return self ? self->peer : NULL;
 }
 
 /* libmicrohttpd calls this before a connection's thread starts, and after it has ended, with the socket still open. */
@@ -69,15 +74,15 @@ static void on_connection(void *server, struct MHD_Connection *connection, void 
                           enum MHD_ConnectionNotificationCode event)
 {
     if (event == MHD_CONNECTION_NOTIFY_STARTED)
-        *kept = extras_create(server, connection);
+        *kept = caller_create(server, connection);
     else
-        extras_destroy(*kept);
+        caller_destroy(*kept);
 }
 
 static bool begin_exchange(qd_server *server, const qd_request *request, void **exchange)
 {
-    const extras *kept = extras_of(request->connection);
-    *exchange = kept ? qd_exchange_create(&server->gate, kept->peer, request) : NULL;
+    qd_peer *peer = peer_of(request->connection);
+    *exchange = peer ? qd_exchange_create(&server->gate, peer, request) : NULL;
     if (!*exchange)
         return false;
     server->exchanges++;
@@ -106,7 +111,7 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     qd_server *server = context;
     if (!*exchange)
         return;
-    if (reason == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED || qd_peer_is_cut(extras_of(connection)->peer))
+    if (reason == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED || qd_peer_is_cut(peer_of(connection)))
         qd_log(QD_LOG_WARNING, "the client was too slow (--client-timeout), so its connection is closed");
     qd_exchange_destroy(*exchange);
     *exchange = NULL;

@@ -32,8 +32,7 @@ static ssize_t transmit(struct MHD_Connection *connection, const qd_bytes *messa
     const union MHD_ConnectionInfo *secured = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
     if (secured)
         return gnutls_record_send(secured->tls_session, message->items, message->count);
-    int descriptor = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    return send(descriptor, message->items, message->count, MSG_DONTWAIT | MSG_NOSIGNAL);
+    return send(qd_socket_of(connection), message->items, message->count, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 bool qd_interject(const qd_request *request)

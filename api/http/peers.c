@@ -60,7 +60,8 @@ struct qd_peers {
 
 static void set_seat(qd_peer *peer, bool has_seat)
 {
-    peer->all->seated_count += (size_t)has_seat - (size_t)peer->has_seat;
+    peer->all->seated_count -= peer->has_seat;
+    peer->all->seated_count += has_seat;
     peer->has_seat = has_seat;
 }
 

@@ -17,10 +17,15 @@ const char *qd_request_query(const qd_request *request, const char *key)
     return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, key);
 }
 
+int qd_socket_of(struct MHD_Connection *connection)
+{
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
 bool qd_request_has_hung_up(const qd_request *request)
 {
     struct pollfd peer = {
-        .fd = MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        .fd = qd_socket_of(request->connection),
         .events = POLLRDHUP,
     };
     return poll(&peer, 1, 0) > 0;

@@ -53,6 +53,8 @@ const char *qd_request_query(const qd_request *request, const char *key);
 /* Safe from any thread while the request is being handled. */
 bool qd_request_has_hung_up(const qd_request *request);
 
+int qd_socket_of(struct MHD_Connection *connection);
+
 /* Whether the service is stopping or the client has hung up. */
 bool qd_request_should_end(const qd_request *request);
 
