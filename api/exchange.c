@@ -145,7 +145,7 @@ static bool send_reply(qd_exchange *self)
     qd_request *request = &self->request;
     qd_error err;
     if (complete_reply(self, &err) != QD_OK)
-        return false;
+        return qd_peer_has_seat(self->peer) && qd_last_resort_send(&self->gate->last_resort, request);
     if (!qd_peer_has_seat(self->peer) && qd_reply_header(request, MHD_HTTP_HEADER_CONNECTION, &err, "close") != QD_OK)
         return false;
     /* A stream takes as long as what it tells of. */
@@ -240,21 +240,28 @@ bool qd_exchange_on_end(qd_exchange *exchange)
     return send_reply(exchange);
 }
 
-qd_exchange *qd_exchange_create(qd_gate *gate, qd_peer *peer, const qd_request *request)
+qd_exchange *qd_exchange_create(qd_gate *gate, qd_peer *peer)
 {
     qd_exchange *created = QD_NEW(qd_exchange);
-    if (!created)
-        return NULL;
-    created->gate = gate;
-    created->peer = peer;
-    created->request = *request;
-    qd_trace_begin(&created->trace, request);
-    hide_tokens(created, created->trace.id);
-    hide_tokens(created, created->trace.path);
+    if (created)
+        *created = (qd_exchange){.gate = gate, .peer = peer};
     return created;
 }
 
 void qd_exchange_destroy(qd_exchange *exchange)
+{
+    qd_free(exchange);
+}
+
+void qd_exchange_begin(qd_exchange *exchange, const qd_request *request)
+{
+    *exchange = (qd_exchange){.gate = exchange->gate, .peer = exchange->peer, .request = *request};
+    qd_trace_begin(&exchange->trace, request);
+    hide_tokens(exchange, exchange->trace.id);
+    hide_tokens(exchange, exchange->trace.path);
+}
+
+void qd_exchange_finish(qd_exchange *exchange)
 {
     qd_request *request = &exchange->request;
     drop_body(exchange);
@@ -263,5 +270,4 @@ void qd_exchange_destroy(qd_exchange *exchange)
         MHD_destroy_response(request->response);
     qd_arena_deinit(&request->arena);
     qd_peer_await_request(exchange->peer);
-    qd_free(exchange);
 }

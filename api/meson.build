@@ -11,6 +11,7 @@ service_sources += files(
   'http/bytes.c',
   'http/intake.c',
   'http/interjection.c',
+  'http/last_resort.c',
   'http/listing.c',
   'http/multipart.c',
   'http/peers.c',

@@ -30,14 +30,16 @@ struct qd_server {
 /* What is kept for each of the library's connections. */
 typedef struct caller {
     qd_peer *peer;
+    qd_exchange *exchange;
     qd_identity *identity; /* NULL without TLS. */
 } caller;
 
 static bool caller_init(caller *self, qd_server *server, struct MHD_Connection *connection)
 {
     self->peer = qd_peer_open(server->peers, qd_socket_of(connection));
-    if (!self->peer || !server->tls)
-        return self->peer != NULL;
+    self->exchange = self->peer ? qd_exchange_create(&server->gate, self->peer) : NULL;
+    if (!self->exchange || !server->tls)
+        return self->exchange != NULL;
     gnutls_session_t session = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session;
     self->identity = qd_tls_attach(server->tls, session);
     return self->identity != NULL;
@@ -47,6 +49,7 @@ static void caller_destroy(caller *self)
 {
     if (!self)
         return;
+    qd_exchange_destroy(self->exchange);
     qd_peer_close(self->peer);
     qd_identity_release(self->identity);
     qd_free(self);
@@ -63,10 +66,9 @@ static caller *caller_create(qd_server *server, struct MHD_Connection *connectio
     return NULL;
 }
 
-static qd_peer *peer_of(struct MHD_Connection *connection)
+static const caller *caller_of(struct MHD_Connection *connection)
 {
-    const caller *self = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    return self ? self->peer : NULL;
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 }
 
 /* libmicrohttpd calls this before a connection's thread starts, and after it has ended, with the socket still open. */
@@ -81,10 +83,11 @@ static void on_connection(void *server, struct MHD_Connection *connection, void 
 
 static bool begin_exchange(qd_server *server, const qd_request *request, void **exchange)
 {
-    qd_peer *peer = peer_of(request->connection);
-    *exchange = peer ? qd_exchange_create(&server->gate, peer, request) : NULL;
-    if (!*exchange)
+    const caller *from = caller_of(request->connection);
+    if (!from)
         return false;
+    *exchange = from->exchange;
+    qd_exchange_begin(*exchange, request);
     server->exchanges++;
     return qd_exchange_on_headers(*exchange);
 }
@@ -111,9 +114,9 @@ static void on_completed(void *context, struct MHD_Connection *connection, void 
     qd_server *server = context;
     if (!*exchange)
         return;
-    if (reason == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED || qd_peer_is_cut(peer_of(connection)))
+    if (reason == MHD_REQUEST_TERMINATED_TIMEOUT_REACHED || qd_peer_is_cut(caller_of(connection)->peer))
         qd_log(QD_LOG_WARNING, "the client was too slow (--client-timeout), so its connection is closed");
-    qd_exchange_destroy(*exchange);
+    qd_exchange_finish(*exchange);
     *exchange = NULL;
     server->exchanges--;
 }
@@ -166,6 +169,7 @@ static qd_status start(qd_server *server, const qd_server_options *options, qd_e
     if (options->folder.root)
         QD_TRY(qd_catalog_create(options->folder, options->store->records, server->service.models,
                                  &server->service.catalog, err));
+    QD_TRY(qd_last_resort_init(&server->gate.last_resort, err));
     QD_TRY(qd_traffic_create(&server->service.traffic, err));
     QD_TRY(qd_peers_create(options->connections, &server->peers, err));
     int listener;
@@ -215,6 +219,7 @@ void qd_server_destroy(qd_server *server)
         usleep(DRAIN_POLL_MS * 1000);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
+    qd_last_resort_deinit(&server->gate.last_resort);
     qd_peers_destroy(server->peers);
     qd_catalog_destroy(server->service.catalog);
     qd_model_cache_destroy(server->service.models);

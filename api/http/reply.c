@@ -161,7 +161,7 @@ static qd_status reply_problem(qd_request *request, unsigned http_status, const 
     json_t *problem = json_pack("{s:s, s:s, s:i, s:s, s:o}", "type", "about:blank", "title",
                                 MHD_get_reason_phrase_for(http_status), "status", (int)http_status, "code",
                                 qd_status_code(cause->status), "detail", qd_json_text(cause->message));
-    return reply_json_as(request, http_status, "application/problem+json", problem, err);
+    return reply_json_as(request, http_status, QD_PROBLEM_TYPE, problem, err);
 }
 
 qd_status qd_reply_error(qd_request *request, const qd_error *cause, qd_error *err)
@@ -170,8 +170,7 @@ qd_status qd_reply_error(qd_request *request, const qd_error *cause, qd_error *e
     if (http_status >= MHD_HTTP_INTERNAL_SERVER_ERROR && !request->service->stopping)
         qd_log(cause->status == QD_UNAVAILABLE ? QD_LOG_WARNING : QD_LOG_ERROR, "%s", cause->message);
 
-    bool is_v2 = strcmp(request->path, "/v2") == 0 || strncmp(request->path, "/v2/", strlen("/v2/")) == 0;
-    QD_TRY((is_v2 ? reply_v2_error : reply_problem)(request, http_status, cause, err));
+    QD_TRY((qd_request_is_v2(request) ? reply_v2_error : reply_problem)(request, http_status, cause, err));
     if (cause->status == QD_UNAUTHORIZED)
         return qd_reply_header(request, MHD_HTTP_HEADER_WWW_AUTHENTICATE, err, "Bearer");
     if (cause->status == QD_QUEUE_FULL)

@@ -5,6 +5,7 @@
 #include "api/http/request.h"
 
 #define QD_JSON_TYPE "application/json"
+#define QD_PROBLEM_TYPE "application/problem+json"
 #define QD_BINARY_TYPE "application/octet-stream"
 
 /* Takes over the bytes, even if it fails, as it does if they have. */

@@ -7,6 +7,11 @@
 
 #include "base/json.h"
 
+bool qd_request_is_v2(const qd_request *request)
+{
+    return strcmp(request->path, "/v2") == 0 || strncmp(request->path, "/v2/", strlen("/v2/")) == 0;
+}
+
 const char *qd_request_header(const qd_request *request, const char *name)
 {
     return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);

@@ -70,4 +70,7 @@ qd_status qd_check_keys(json_t *object, const char *what, const char *words, qd_
 /* Parses the body as an object with only those keys. The caller releases it. */
 qd_status qd_request_json(const qd_request *request, const char *words, json_t **object, qd_error *err);
 
+/* Whether it is for the inference protocol, whose errors have a form of their own. */
+bool qd_request_is_v2(const qd_request *request);
+
 #endif
