@@ -34,7 +34,7 @@ static qd_status status_of(int code, int system_error)
 
 static qd_status fail(const qd_connection *connection, int code, qd_error *err)
 {
-    qd_status status = status_of(code, sqlite3_system_errno(connection->database));
+    qd_status status = status_of(code, errno); /* sqlite3_system_errno does not hear of a commit that fails. */
     return qd_fail(err, status, "the database failed: %s", sqlite3_errmsg(connection->database));
 }
 
@@ -111,10 +111,17 @@ void qd_sql_script(qd_transaction *sql, const char *script)
         sql->status = qd_connection_run(sql->connection, script, sql->err);
 }
 
+/* Of the transaction that is open, if any. */
+static qd_status roll_back(qd_connection *connection, qd_error *err)
+{
+    return sqlite3_get_autocommit(connection->database) ? QD_OK : qd_connection_run(connection, "ROLLBACK", err);
+}
+
 qd_transaction qd_sql_begin(qd_connection *connection, qd_error *err)
 {
     qd_transaction sql = {.connection = connection, .err = err};
     pthread_mutex_lock(&connection->lock);
+    sql.status = roll_back(connection, err); /* The last one may have had no memory to roll back with. */
     qd_sql_run(&sql, connection->writes ? "BEGIN IMMEDIATE" : "BEGIN", NULL);
     return sql;
 }
@@ -123,8 +130,8 @@ qd_status qd_sql_end(qd_transaction *sql)
 {
     qd_sql_run(sql, "COMMIT", NULL);
     finish_statement(sql);
-    if (!sqlite3_get_autocommit(sql->connection->database))
-        sqlite3_exec(sql->connection->database, "ROLLBACK", NULL, NULL, NULL);
+    qd_error ignored;
+    roll_back(sql->connection, &ignored);
     pthread_mutex_unlock(&sql->connection->lock);
     return sql->status;
 }
@@ -172,6 +179,7 @@ bool qd_sql_next(qd_transaction *sql)
 {
     if (sql->status != QD_OK)
         return false;
+    errno = 0;
     int code = sqlite3_step(sql->statement);
     if (code != SQLITE_ROW && code != SQLITE_DONE)
         sql->status = fail(sql->connection, code, sql->err);
