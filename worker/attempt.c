@@ -150,30 +150,43 @@ static void give_up(qd_attempt *attempt)
         qd_process_kill(attempt->process);
 }
 
+static const char *text_of(const json_t *message, const char *key)
+{
+    return json_string_value(json_object_get(message, key));
+}
+
+static void take_result(qd_attempt *attempt, const json_t *message)
+{
+    attempt->outcome = DELIVERED;
+    attempt->result.record = (qd_file_record){
+        .kind = QD_MODEL_FILE,
+        .id = qd_id_from(text_of(message, "id")),
+        .bytes = json_integer_value(json_object_get(message, "bytes")),
+    };
+    attempt->report = json_incref(json_object_get(message, "report"));
+    attempt->cause.status = QD_OK;
+    if (text_of(message, "shortfall"))
+        qd_error_set(&attempt->cause, QD_BUDGET_NOT_MET, "%s", text_of(message, "shortfall"));
+}
+
+/* Not with json_unpack, which allocates: for lack of memory it would miss a shortfall, and the job would succeed. */
 static void on_message(void *context, json_t *message)
 {
     qd_attempt *attempt = context;
     qd_records *records = attempt->place->store->records;
-    const char *word;
-    const char *detail;
-    double progress;
-    json_int_t bytes;
-    json_t *report;
-    qd_error err;
-
-    if (json_unpack(message, "{s:s, s:F}", "stage", &word, "progress", &progress) == 0) {
-        if (records->queue->advance(records, &attempt->claim, word, progress, &err) == QD_CONFLICT)
+    const char *stage = text_of(message, "stage");
+    const char *code = text_of(message, "code");
+    const char *detail = text_of(message, "detail");
+    if (stage) {
+        double progress = json_number_value(json_object_get(message, "progress"));
+        qd_error err;
+        if (records->queue->advance(records, &attempt->claim, stage, progress, &err) == QD_CONFLICT)
             give_up(attempt);
-    } else if (json_unpack(message, "{s:s, s:s}", "code", &word, "detail", &detail) == 0) {
+    } else if (code && detail) {
         attempt->outcome = FAILED;
-        qd_error_set(&attempt->cause, qd_status_from_code(word), "%s", detail);
-    } else if (json_unpack(message, "{s:s, s:I, s:o}", "id", &word, "bytes", &bytes, "report", &report) == 0) {
-        attempt->outcome = DELIVERED;
-        attempt->cause.status = QD_OK;
-        attempt->result.record = (qd_file_record){.kind = QD_MODEL_FILE, .id = qd_id_from(word), .bytes = bytes};
-        attempt->report = json_incref(report);
-        if (json_unpack(message, "{s:s}", "shortfall", &detail) == 0)
-            qd_error_set(&attempt->cause, QD_BUDGET_NOT_MET, "%s", detail);
+        qd_error_set(&attempt->cause, qd_status_from_code(code), "%s", detail);
+    } else if (text_of(message, "id") && text_of(message, "report")) {
+        take_result(attempt, message);
     }
 }
 

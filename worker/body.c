@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/allowance.h"
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/digest.h"
 #include "base/file.h"
@@ -49,17 +50,30 @@ static void give_way(void)
     }
 }
 
+static qd_status send_line(const char *line, qd_error *err)
+{
+    bool sent = qd_write_all(QD_PIPE_DESCRIPTOR, line, strlen(line)) && qd_write_all(QD_PIPE_DESCRIPTOR, "\n", 1);
+    return sent ? QD_OK : qd_fail_errno(err, "cannot reach the service");
+}
+
 /* Takes over the message, which may be NULL for lack of memory. */
 static qd_status send_message(json_t *message, qd_error *err)
 {
     char *line = qd_json_dump(message, JSON_COMPACT);
     json_decref(message);
-    if (!line)
-        return qd_fail_memory(err);
-    bool sent = qd_write_all(QD_PIPE_DESCRIPTOR, line, strlen(line)) && qd_write_all(QD_PIPE_DESCRIPTOR, "\n", 1);
-    qd_status status = sent ? QD_OK : qd_fail_errno(err, "cannot reach the service");
+    qd_status status = line ? send_line(line, err) : qd_fail_memory(err);
     free(line);
     return status;
+}
+
+static qd_status send_failure(const qd_error *cause, qd_error *err)
+{
+    json_t *message =
+        json_pack("{s:s, s:o}", "code", qd_status_code(cause->status), "detail", qd_json_text(cause->message));
+    qd_status status = send_message(message, err);
+    if (status != QD_OUT_OF_MEMORY)
+        return status;
+    return send_line("{\"code\": \"out_of_memory\", \"detail\": \"the job ran out of memory\"}", err);
 }
 
 typedef struct last_progress {
@@ -174,20 +188,24 @@ static qd_status carry_out(const char *folder, const json_t *order, qd_error *er
     prctl(PR_SET_NAME, "quantd");
 
     qd_error cause;
-    if (run_job(folder, order, &cause) == QD_OK)
-        return QD_OK;
-    return send_message(
-        json_pack("{s:s, s:o}", "code", qd_status_code(cause.status), "detail", qd_json_text(cause.message)), err);
+    return run_job(folder, order, &cause) == QD_OK ? QD_OK : send_failure(&cause, err);
+}
+
+static qd_status read_order(const char *folder, json_t **order, qd_error *err)
+{
+    qd_local_path path;
+    QD_TRY(qd_local_path_join(&path, folder, QD_ORDER_FILE, err));
+    qd_buffer *file;
+    QD_TRY(qd_buffer_map(path.text, &file, err));
+    qd_status status = qd_json_load((const char *)file->data, file->bytes, 0, order, err);
+    qd_buffer_release(file);
+    return status;
 }
 
 qd_status qd_worker_run_order(const char *folder, qd_error *err)
 {
-    qd_local_path path;
-    QD_TRY(qd_local_path_join(&path, folder, QD_ORDER_FILE, err));
-    json_error_t problem;
-    json_t *order = json_load_file(path.text, 0, &problem);
-    if (!order)
-        return qd_fail(err, QD_IO_ERROR, "cannot read the order: %s", problem.text);
+    json_t *order;
+    QD_TRY_IN(read_order(folder, &order, err), err, "cannot read the order");
     qd_status status = carry_out(folder, order, err);
     json_decref(order);
     return status;

@@ -19,9 +19,12 @@ static qd_status describe_inputs(qd_store *store, const qd_job_record *job, qd_f
             continue;
         QD_TRY(qd_store_fetch(store, qd_job_input_kind(input), id, &inputs[input], err));
         const char *path = inputs[input].path.text;
-        json_t *file = json_pack("{s:s, s:s}", "id", id->text, "path", path);
+        json_error_t problem = {0};
+        json_t *file = json_pack_ex(&problem, 0, "{s:s, s:s}", "id", id->text, "path", path);
+        if (!file && json_error_code(&problem) == json_error_invalid_utf8)
+            return qd_fail(err, QD_IO_ERROR, "cannot hand %s to the job: the path is not UTF-8", path);
         if (json_object_set_new(order, qd_job_input_name(input), file) != 0)
-            return qd_fail(err, QD_IO_ERROR, "cannot hand %s to the job: is the path UTF-8?", path);
+            return qd_fail_memory(err);
     }
     return QD_OK;
 }

@@ -21,6 +21,7 @@ struct qd_process {
     uv_timer_t deadline;
     double most_seconds;
     bool is_overdue;
+    bool is_unheard;  /* A message was lost for lack of memory. */
     int open_handles; /* The exit and the end of the pipe come in either order. */
     qd_process_listener listener;
     QD_LIST(char) unread; /* The start of a line. */
@@ -40,6 +41,8 @@ static void on_closed(uv_handle_t *handle)
     qd_process *process = handle->data;
     if (--process->open_handles > 0)
         return;
+    if (process->is_unheard && !process->is_overdue)
+        qd_error_set(&process->how, QD_OUT_OF_MEMORY, "the worker had no memory for a message of the job's");
     if (process->listener.on_end)
         process->listener.on_end(process->listener.context, &process->how);
     qd_free(process->unread.items);
@@ -96,7 +99,9 @@ static void deliver_lines(qd_process *process)
     for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line))); line = newline + 1) {
         json_t *message = NULL;
         qd_error err;
-        if (qd_json_load(line, (size_t)(newline - line), 0, &message, &err) == QD_OK)
+        qd_status status = qd_json_load(line, (size_t)(newline - line), 0, &message, &err);
+        process->is_unheard |= status == QD_OUT_OF_MEMORY;
+        if (status == QD_OK)
             process->listener.on_message(process->listener.context, message);
         json_decref(message);
     }
@@ -109,6 +114,7 @@ static void on_read(uv_stream_t *pipe, ssize_t bytes, const uv_buf_t *room)
     (void)room;
     qd_process *process = pipe->data;
     if (bytes < 0) {
+        process->is_unheard |= bytes == UV_ENOBUFS;
         uv_close((uv_handle_t *)pipe, on_closed);
         return;
     }
