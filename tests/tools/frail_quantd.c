@@ -1,40 +1,43 @@
 /* Linked with quantd's own objects, this makes an executable whose allocations and writes fail as a test says, those of
- * its libraries too. The test keeps a plan for each part of the service in the file that FAULT_PLANS names. */
-#include <errno.h>
+ * its libraries too. The test keeps a plan for each part of the service in the file that FAULT_SCRIPT names. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <uv.h>
 
 #include "tests/tools/faults.h"
 #include "worker/protocol.h"
 
-typedef struct plans {
-    fault_plan requests;
-    fault_plan pool;
+typedef struct script {
+    fault_plan requests; /* For the threads of connections. */
+    fault_plan pool;     /* For the service's other threads. */
     fault_plan job;
-} plans;
+    _Atomic time_t skipped_s; /* How far the calendar is ahead. */
+} script;
+
+static script *shared;
 
 /* glibc gives a constructor the arguments of main. */
-__attribute__((constructor)) static void follow_plans(int argc, char **argv)
+__attribute__((constructor)) static void follow_script(int argc, char **argv)
 {
-    const char *path = getenv("FAULT_PLANS");
+    const char *path = getenv("FAULT_SCRIPT");
     int descriptor = path ? open(path, O_RDWR) : -1;
-    plans *shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (shared == MAP_FAILED) {
-        perror("FAULT_PLANS");
+        perror("FAULT_SCRIPT");
         exit(EXIT_FAILURE);
     }
     close(descriptor);
-
-    bool is_job = argc > 1 && strcmp(argv[1], QD_JOB_COMMAND) == 0;
-    faults = is_job ? &shared->job : &shared->requests;
-    thread_faults = is_job ? NULL : &shared->pool;
+    signal(SIGUSR1, SIG_IGN); /* Until the loop runs. */
+    faults = argc > 1 && strcmp(argv[1], QD_JOB_COMMAND) == 0 ? &shared->job : &shared->pool;
 }
 
 /* Defines a function of the C library, for every library in the process. */
@@ -47,6 +50,52 @@ __attribute__((constructor)) static void follow_plans(int argc, char **argv)
     type real_##name(__VA_ARGS__) __asm__("__real_" #name);  \
     type frail_##name(__VA_ARGS__) __asm__("__wrap_" #name); \
     type frail_##name(__VA_ARGS__)
+
+/* Only a connection's thread receives. */
+REPLACE(ssize_t, recv, int socket, void *data, size_t bytes, int flags)
+{
+    thread_faults = &shared->requests;
+    return syscall(SYS_recvfrom, socket, data, bytes, flags, NULL, NULL);
+}
+
+/* Time. The service tries again and clears up by timers, which SIGUSR1 brings forward. */
+
+WRAP(int, clock_gettime, clockid_t clock, struct timespec *now)
+{
+    int result = real_clock_gettime(clock, now);
+    if (clock == CLOCK_REALTIME)
+        now->tv_sec += shared->skipped_s;
+    return result;
+}
+
+static void hasten(uv_handle_t *handle, void *context)
+{
+    (void)context;
+    uv_timer_t *timer = (uv_timer_t *)handle;
+    uint64_t interval_ms = handle->type == UV_TIMER && uv_is_active(handle) ? uv_timer_get_repeat(timer) : 0;
+    if (interval_ms == 0)
+        return;
+    uv_timer_set_repeat(timer, 1);
+    uv_timer_again(timer);
+    uv_timer_set_repeat(timer, interval_ms);
+}
+
+static void on_signal(uv_signal_t *watcher, int number)
+{
+    (void)number;
+    uv_walk(watcher->loop, hasten, NULL);
+}
+
+WRAP(int, uv_run, uv_loop_t *loop, uv_run_mode mode)
+{
+    uv_signal_t watcher;
+    uv_signal_init(loop, &watcher);
+    uv_signal_start(&watcher, on_signal, SIGUSR1);
+    uv_unref((uv_handle_t *)&watcher);
+    real_uv_run(loop, mode);
+    uv_close((uv_handle_t *)&watcher, NULL);
+    return real_uv_run(loop, mode);
+}
 
 /* Allocations. They go on to LeakSanitizer or AddressSanitizer, which reports any leak as the process ends. */
 
@@ -67,6 +116,17 @@ REPLACE(void *, calloc, size_t count, size_t item_bytes)
 REPLACE(void *, realloc, void *memory, size_t bytes)
 {
     return allocation_fails() ? NULL : watched_realloc(memory, bytes);
+}
+
+/* The sanitizer calls this as each thread starts, and gives up if it fails. */
+REPLACE(int, pthread_getattr_np, pthread_t thread, pthread_attr_t *attributes)
+{
+    fault_plan *plan = thread_faults;
+    thread_faults = &(fault_plan){0};
+    int (*real)(pthread_t, pthread_attr_t *) = dlsym(RTLD_NEXT, "pthread_getattr_np");
+    int result = real(thread, attributes);
+    thread_faults = plan;
+    return result;
 }
 
 /* Writes */
@@ -129,7 +189,9 @@ WRAP(FILE *, fopen64, const char *path, const char *mode)
 
 WRAP(size_t, fwrite, const void *items, size_t item_bytes, size_t count, FILE *stream)
 {
-    return fileno(stream) > STDERR_FILENO && write_fails() ? 0 : real_fwrite(items, item_bytes, count, stream);
+    bool spills = __fpending(stream) + item_bytes * count > __fbufsize(stream);
+    return fileno(stream) > STDERR_FILENO && spills && write_fails() ? 0
+                                                                     : real_fwrite(items, item_bytes, count, stream);
 }
 
 WRAP(int, fflush, FILE *stream)

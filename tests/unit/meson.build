@@ -63,6 +63,7 @@ if sanitizer.startswith('address') or (sanitizer == 'none' and not meson.is_cros
     dependencies: [service, faults],
     link_args: [
       '-Wl,--wrap=rename,--wrap=mkdir,--wrap=open64,--wrap=fopen64,--wrap=fwrite,--wrap=fflush',
+      '-Wl,--wrap=clock_gettime,--wrap=uv_run',
       sanitizer == 'none' ? '-fsanitize=leak' : [],
     ],
   )
