@@ -87,7 +87,7 @@ static qd_status post_order(qd_link *link, char *order, json_t **job, qd_error *
 static qd_status submit(remote_job *self, qd_error *err)
 {
     char *order = write_order(self);
-    json_t *job;
+    json_t *job = NULL;
     qd_status status = order ? post_order(&self->link, order, &job, err) : qd_fail_memory(err);
     free(order);
     QD_TRY(status);
