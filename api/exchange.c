@@ -98,6 +98,8 @@ static qd_status admit(qd_exchange *self, qd_error *err)
     qd_status routed = qd_route_find(request, &self->route, err);
     bool is_probe = routed == QD_OK && self->route->is_probe;
     QD_TRY(check_access(self->gate, request, is_probe, err));
+    if (self->gate->is_for_worker && (routed != QD_OK || !self->route->is_for_monitoring))
+        return qd_fail(err, QD_NOT_FOUND, "a worker has only GET /healthz, /readyz and /metrics: ask a front end");
     QD_TRY(routed);
     if (!is_probe)
         QD_TRY(check_availability(self, err));

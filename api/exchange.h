@@ -14,6 +14,7 @@
 typedef struct qd_gate {
     qd_tokens *tokens;        /* If NULL, everybody is let in but the pages of other sites. */
     const char *local_listen; /* Unless NULL, the Host must be local, or the one in this HOST:PORT. */
+    bool is_for_worker;       /* Only routes for monitoring pass. */
     qd_intake intake;
     qd_last_resort last_resort;
 } qd_gate;

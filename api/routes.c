@@ -46,9 +46,9 @@ static const qd_route routes[] = {
     {"POST", "/v2/models/{model}/versions/{version}/infer", .handle = qd_v2_infer, .body = QD_TENSOR_BODY,
      .is_frequent = true},
 
-    {"GET", "/healthz", .handle = qd_probes_live, .is_probe = true},
-    {"GET", "/readyz", .handle = qd_probes_ready, .is_probe = true},
-    {"GET", "/metrics", .handle = qd_metrics_get, .is_frequent = true},
+    {"GET", "/healthz", .handle = qd_probes_live, .is_probe = true, .is_for_monitoring = true},
+    {"GET", "/readyz", .handle = qd_probes_ready, .is_probe = true, .is_for_monitoring = true},
+    {"GET", "/metrics", .handle = qd_metrics_get, .is_frequent = true, .is_for_monitoring = true},
     {"GET", "/openapi.yaml", .handle = qd_openapi_get},
 };
 

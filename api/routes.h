@@ -13,6 +13,7 @@ typedef struct qd_route {
     const char *query_keys; /* Those that it takes, as qd_words_have reads them; NULL for none. */
     bool is_probe;          /* Needs no token. */
     bool is_frequent;       /* Its successes are logged only at debug level. */
+    bool is_for_monitoring; /* A worker has it too. */
 } qd_route;
 
 const qd_route *qd_routes(size_t *count);

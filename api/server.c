@@ -162,13 +162,20 @@ static qd_status start_daemon(qd_server *server, int listener, qd_error *err)
     return server->daemon ? QD_OK : qd_fail_errno(err, "cannot start the HTTP server");
 }
 
-static qd_status start(qd_server *server, const qd_server_options *options, qd_error *err)
+static qd_status prepare_for_models(qd_server *server, const qd_server_options *options, qd_error *err)
 {
     QD_TRY(qd_checker_init(&server->service.checker, &options->inference.limits, err));
     QD_TRY(qd_model_cache_create(options->store, options->inference, &server->service.models, err));
     if (options->folder.root)
         QD_TRY(qd_catalog_create(options->folder, options->store->records, server->service.models,
                                  &server->service.catalog, err));
+    return QD_OK;
+}
+
+static qd_status start(qd_server *server, const qd_server_options *options, qd_error *err)
+{
+    if (!options->is_for_worker)
+        QD_TRY(prepare_for_models(server, options, err));
     QD_TRY(qd_last_resort_init(&server->gate.last_resort, err));
     QD_TRY(qd_traffic_create(&server->service.traffic, err));
     QD_TRY(qd_peers_create(options->connections, &server->peers, err));
@@ -185,6 +192,7 @@ qd_status qd_server_create(const qd_server_options *options, qd_server **server,
     created->service.store = options->store;
     created->service.pool = options->pool;
     created->service.max_queue = options->max_queue;
+    created->gate.is_for_worker = options->is_for_worker;
     created->gate.tokens = options->tokens;
     created->gate.local_listen = options->local_listen;
     created->gate.intake.limits = options->bodies;

@@ -25,7 +25,8 @@ typedef struct qd_server_options {
     qd_pool *pool;
     size_t max_queue; /* 0 for no limit. */
     qd_scheduler_options inference;
-    qd_layout folder; /* Of models that are served too, if it has a root. */
+    qd_layout folder;   /* Of models that are served too, if it has a root. */
+    bool is_for_worker; /* It then has only the probes and the metrics, and needs nothing for bodies or inference. */
 } qd_server_options;
 
 /* Starts serving. The process must ignore SIGPIPE. */

@@ -16,7 +16,7 @@ typedef struct qd_service {
     qd_store *store;
     qd_pool *pool;
     size_t max_queue;
-    qd_model_cache *models;
+    qd_model_cache *models; /* NULL in a worker. */
     qd_checker checker;
     struct qd_catalog *catalog; /* NULL without --models. */
     struct qd_traffic *traffic;

@@ -78,7 +78,8 @@ qd_status qd_metrics_get(qd_request *request, qd_error *err)
     expose_connections(&out, request->connection);
     expose_jobs(&out, service->store->records);
     expose_job_times(&out, qd_pool_times(service->pool));
-    expose_models(&out, service->models);
+    if (service->models)
+        expose_models(&out, service->models);
     expose_disk(&out, service->store);
     qd_expose_process(&out);
     return qd_reply_bytes(request, MHD_HTTP_OK, QD_EXPOSITION_TYPE, &out.text, err);

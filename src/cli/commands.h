@@ -12,6 +12,7 @@ enum {
 };
 
 int qd_command_serve(int argc, char **argv);
+int qd_command_worker(int argc, char **argv);
 int qd_command_job(int argc, char **argv);
 int qd_command_health(int argc, char **argv);
 int qd_command_verify(int argc, char **argv);

@@ -27,7 +27,7 @@ typedef struct host {
 qd_host_settings qd_host_defaults(void)
 {
     return (qd_host_settings){
-        .data = "./quantd-data",
+        .store = QD_DEFAULT_STORE,
         .pool.workers = QD_MAX(qd_cpu_count() / CORES_PER_WORKER, 1),
         .pool.lease_s = DEFAULT_LEASE_S,
         .pool.retention_s = INFINITY,
@@ -41,7 +41,7 @@ qd_status qd_host_check(const qd_host_settings *settings, qd_error *err)
         return qd_fail(err, QD_INVALID_REQUEST, "--lease must be at least 100ms");
     if (settings->pool.retention_s == 0)
         return qd_fail(err, QD_INVALID_REQUEST, "--retention must be more than 0: leave it out to keep jobs for ever");
-    return QD_OK;
+    return qd_storage_check(&settings->store, err);
 }
 
 /* Closes every handle that holds the loop, so that it returns once the job processes are gone. With the watchers
@@ -121,7 +121,9 @@ static qd_status start(host *self, const qd_host_settings *settings, qd_error *e
 {
     qd_host_parts *parts = &self->parts;
     QD_TRY(watch_signals(self, err));
-    QD_TRY(qd_store_open(settings->data, &parts->store, err));
+    if (settings->store.database)
+        return qd_fail(err, QD_UNSUPPORTED, "--database and --blobs are not built yet");
+    QD_TRY(qd_store_open(settings->store.folder, &parts->store, err));
     /* Archives are unpacked there. In a container, /tmp is often small, and in memory. */
     if (setenv("TMPDIR", parts->store->scratch.text, false) != 0)
         return qd_fail_memory(err);

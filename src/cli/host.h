@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "cli/limits.h"
 #include "cli/options.h"
+#include "cli/storage.h"
 #include "worker/pool.h"
 
 enum {
@@ -13,7 +14,7 @@ enum {
 };
 
 typedef struct qd_host_settings {
-    const char *data;
+    qd_store_location store;
     qd_compute_options compute;
     qd_pool_options pool; /* Its threads and its device are taken from `compute`. */
     qd_log_options log;
@@ -26,7 +27,11 @@ qd_status qd_host_check(const qd_host_settings *settings, qd_error *err);
 
 /* clang-format off */
 #define QD_HOST_OPTIONS(settings)                                                                                      \
-    {"--data", "DIR", "where to keep models, datasets and jobs (default: ./quantd-data)", .text = &(settings)->data},  \
+    {"--data", "DIR", "the store; with --database, only scratch files and a cache (default: ./quantd-data)",           \
+     .text = &(settings)->store.folder},                                                                               \
+    QD_SHARED_STORE_OPTIONS(&(settings)->store),                                                                       \
+    {"--blob-cache", "SIZE", "how much of the bucket to keep in the data folder (default: 10GiB)",                     \
+     .bytes = &(settings)->store.cache_bytes},                                                                         \
     {"--workers", "N", "jobs at a time (default: one for every four cores)",                                           \
      .count = &(settings)->pool.workers, .most = QD_MAX_WORKERS},                                                      \
     {"--lease", "DURATION", "after how long a silent worker's job goes to another (default: 30s)",                     \

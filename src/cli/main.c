@@ -15,21 +15,21 @@
 
 typedef struct command {
     const char *name;
-    int (*run)(int argc, char **argv); /* NULL if it belongs to the contract but is not built yet. */
-    const char *summary;               /* NULL keeps it out of the help. */
+    int (*run)(int argc, char **argv);
+    const char *summary; /* NULL keeps it out of the help. */
 } command;
 
 static const command commands[] = {
     {"serve", qd_command_serve, "run the service"},
+    {"worker", qd_command_worker, "run the jobs of services that share a database and a bucket"},
     {"quantize", qd_command_quantize, "quantize a model, here or on a service"},
     {"run", qd_command_run, "run one inference"},
     {"bench", qd_command_bench, "time one inference"},
     {"inspect", qd_command_inspect, "list what is in a model, and whether quantd can run it"},
     {"operators", qd_command_operators, "list the operators that quantd runs"},
     {"health", qd_command_health, "ask a running service whether it is well"},
-    {"verify", qd_command_verify, "check a data folder for damage"},
+    {"verify", qd_command_verify, "check a store for damage"},
     {"job", qd_command_job, NULL},
-    {"worker", NULL, NULL},
 };
 
 int qd_command_exit(qd_status status, const qd_error *err)
@@ -73,10 +73,6 @@ static int run_within_memory(const command *chosen, int argc, char **argv)
 
 static int run_command(const command *chosen, int argc, char **argv)
 {
-    if (!chosen->run) {
-        fprintf(stderr, "quantd: the command '%s' is not built yet\n", chosen->name);
-        return QD_EXIT_USAGE;
-    }
     qd_blas_correct_core(argv);
     json_object_seed(0);
     qd_error err;

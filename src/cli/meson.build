@@ -23,7 +23,9 @@ cli_sources = files(
   'run.c',
   'serve.c',
   'service.c',
+  'storage.c',
   'summary.c',
   'survey.c',
   'verify.c',
+  'worker.c',
 )

@@ -39,11 +39,9 @@ static qd_status check_folder(qd_layout folder, qd_error *err)
     return QD_OK;
 }
 
-static qd_status check_settings(const qd_service_settings *chosen, qd_error *err)
+static qd_status check_settings(qd_service_settings *chosen, qd_error *err)
 {
     const qd_server_options *server = &chosen->server;
-    if (!chosen->tls.certificate != !chosen->tls.key)
-        return qd_fail(err, QD_INVALID_REQUEST, "--tls-cert and --tls-key go together: give both, or neither");
     if (server->inference.max_batch == 0)
         return qd_fail(err, QD_INVALID_REQUEST, "--max-batch must be at least 1, which turns merging off");
     if (server->max_queue == 0)
@@ -53,37 +51,19 @@ static qd_status check_settings(const qd_service_settings *chosen, qd_error *err
     QD_TRY(require_positive("--max-connections", (double)server->connections.seats, err));
     QD_TRY(require_positive("--client-timeout", server->connections.timeout_s, err));
     QD_TRY(check_folder(server->folder, err));
-    return qd_host_check(&chosen->host, err);
-}
-
-static qd_status choose_address(const char *listen, bool no_auth, qd_service_settings *chosen, qd_error *err)
-{
-    qd_address *address = &chosen->server.address;
-    if (chosen->token_file && no_auth)
-        return qd_fail(err, QD_INVALID_REQUEST, "--token-file and --no-auth contradict each other: give one");
-    QD_TRY_IN(qd_address_parse(listen, address, err), err, "--listen");
-    if (chosen->token_file || no_auth)
-        return QD_OK;
-    chosen->server.local_listen = listen;
-    if (qd_address_is_loopback(address))
-        return QD_OK;
-    return qd_fail(err, QD_INVALID_REQUEST,
-                   "%s is not a loopback address, so other machines can reach it: give --token-file FILE, or --no-auth "
-                   "to let everybody in",
-                   listen);
+    return qd_service_check(chosen, err);
 }
 
 int qd_command_serve(int argc, char **argv)
 {
-    const char *listen = QD_DEFAULT_ADDRESS;
-    bool no_auth = false;
     qd_service_settings chosen = {
         .host = qd_host_defaults(),
         .server = server_defaults(),
+        .listen = QD_DEFAULT_ADDRESS,
     };
     qd_server_options *server = &chosen.server;
     const qd_option options[] = {
-        {"--listen", "HOST:PORT", "where to listen (default: " QD_DEFAULT_ADDRESS ")", .text = &listen},
+        {"--listen", "HOST:PORT", "where to listen (default: " QD_DEFAULT_ADDRESS ")", .text = &chosen.listen},
         QD_HOST_OPTIONS(&chosen.host),
         {"--models", "DIR", "also serve the models of this folder, read-only", .text = &server->folder.root},
         {"--model-name", "NAME", "serve the model at the top of that folder under this name",
@@ -92,10 +72,7 @@ int qd_command_serve(int argc, char **argv)
          .count = &server->inference.max_batch},
         {"--max-queue", "N", "the most jobs that may wait; more get 429 (default: 10000)", .count = &server->max_queue},
         QD_INFERENCE_LIMIT_OPTIONS(&server->inference.limits),
-        {"--token-file", "FILE", "require one of these bearer tokens, one a line", .text = &chosen.token_file},
-        {"--no-auth", .help = "require no token, even on an address that is not loopback", .flag = &no_auth},
-        {"--tls-cert", "FILE", "serve HTTPS with this certificate chain (PEM)", .text = &chosen.tls.certificate},
-        {"--tls-key", "FILE", "the certificate's private key (PEM)", .text = &chosen.tls.key},
+        QD_ACCESS_OPTIONS(&chosen),
         {"--max-upload", "SIZE", "the largest body of a request (default: 256GiB)",
          .bytes = &server->bodies.upload_bytes},
         {"--request-memory", "SIZE", "what request bodies may hold together (default: an eighth of the memory)",
@@ -107,8 +84,6 @@ int qd_command_serve(int argc, char **argv)
 
         /* Not built yet. They are listed so that they are refused in the environment too. */
         {.name = "--allow-uri"},
-        {.name = "--database"},
-        {.name = "--blobs"},
     };
     const qd_usage usage = {"serve", "Runs the service: quantization jobs and inference over HTTP.", options,
                             QD_COUNT(options), .from_environment = true};
@@ -117,7 +92,7 @@ int qd_command_serve(int argc, char **argv)
         return exit_status;
 
     qd_error err;
-    if (check_settings(&chosen, &err) != QD_OK || choose_address(listen, no_auth, &chosen, &err) != QD_OK)
+    if (check_settings(&chosen, &err) != QD_OK)
         return qd_usage_error(&usage, "%s", err.message);
     qd_log_configure(chosen.host.log);
     return qd_command_exit(qd_service_run(&chosen, &err), &err);

@@ -11,30 +11,71 @@ typedef struct service {
     qd_server *server;
 } service;
 
-static void announce(const service *self)
+static qd_status choose_address(qd_service_settings *settings, qd_error *err)
+{
+    qd_address *address = &settings->server.address;
+    QD_TRY_IN(qd_address_parse(settings->listen, address, err), err, "--listen");
+    if (settings->token_file || settings->no_auth)
+        return QD_OK;
+    settings->server.local_listen = settings->listen;
+    if (qd_address_is_loopback(address))
+        return QD_OK;
+    return qd_fail(err, QD_INVALID_REQUEST,
+                   "%s is not a loopback address, so other machines can reach it: give --token-file FILE, or --no-auth "
+                   "to let everybody in",
+                   settings->listen);
+}
+
+qd_status qd_service_check(qd_service_settings *settings, qd_error *err)
+{
+    if (!settings->tls.certificate != !settings->tls.key)
+        return qd_fail(err, QD_INVALID_REQUEST, "--tls-cert and --tls-key go together: give both, or neither");
+    if (settings->token_file && settings->no_auth)
+        return qd_fail(err, QD_INVALID_REQUEST, "--token-file and --no-auth contradict each other: give one");
+    QD_TRY(qd_host_check(&settings->host, err));
+    return settings->listen ? choose_address(settings, err) : QD_OK;
+}
+
+static qd_status start_front_end(service *self, qd_error *err)
 {
     const qd_host_settings *host = &self->settings->host;
-    const qd_scheduler_options *inference = &self->options.inference;
+    qd_scheduler_options *inference = &self->options.inference;
+    qd_complete_inference_limits(&inference->limits, &host->pool);
+    QD_TRY(qd_threads_create(host->compute.threads, &inference->threads, err));
+    QD_TRY(qd_server_create(&self->options, &self->server, err));
     qd_log(QD_LOG_INFO, "quantd %s started: data %s, workers %zu, threads %zu, device %s, tokens %s", QD_VERSION,
-           host->data, host->pool.workers, qd_threads_count(inference->threads), qd_device_name(inference->device),
-           self->options.tokens ? "required" : "not required");
-    printf("listening on %s://%s\n", self->options.tls ? "https" : "http",
-           qd_address_format(qd_server_address(self->server)).text);
-    fflush(stdout);
+           host->store.folder, host->pool.workers, qd_threads_count(inference->threads),
+           qd_device_name(inference->device), self->options.tokens ? "required" : "not required");
+    return QD_OK;
+}
+
+static qd_status start_worker(service *self, qd_error *err)
+{
+    const qd_host_settings *host = &self->settings->host;
+    qd_device **device = &self->options.inference.device;
+    if (self->settings->listen)
+        QD_TRY(qd_server_create(&self->options, &self->server, err));
+    qd_log(QD_LOG_INFO, "quantd %s started as a worker: data %s, workers %zu, device %s", QD_VERSION,
+           host->store.folder, host->pool.workers, qd_device_name(*device));
+    /* It was opened only to be checked. Its memory is for the jobs. */
+    qd_device_close(*device);
+    *device = NULL;
+    return QD_OK;
 }
 
 static qd_status start(void *context, const qd_host_parts *parts, qd_error *err)
 {
     service *self = context;
-    const qd_compute_options *compute = &self->settings->host.compute;
     qd_server_options *options = &self->options;
     options->store = parts->store;
     options->pool = parts->pool;
-    qd_complete_inference_limits(&options->inference.limits, &self->settings->host.pool);
-    QD_TRY(qd_threads_create(compute->threads, &options->inference.threads, err));
-    QD_TRY(qd_choose_device(compute->device, 0, &options->inference.device, err));
-    QD_TRY(qd_server_create(options, &self->server, err));
-    announce(self);
+    QD_TRY(qd_choose_device(self->settings->host.compute.device, 0, &options->inference.device, err));
+    QD_TRY(options->is_for_worker ? start_worker(self, err) : start_front_end(self, err));
+    if (!self->server)
+        return QD_OK;
+    printf("listening on %s://%s\n", options->tls ? "https" : "http",
+           qd_address_format(qd_server_address(self->server)).text);
+    fflush(stdout);
     return QD_OK;
 }
 

@@ -4,7 +4,7 @@
 #include "base/numbers.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/host.h"
+#include "cli/storage.h"
 
 enum {
     PAGE_FILES = 64
@@ -76,7 +76,7 @@ static qd_status verify_store(qd_store *store, qd_error *err)
 
 int qd_command_verify(int argc, char **argv)
 {
-    const char *data = qd_host_defaults().data;
+    const char *data = QD_DEFAULT_STORE.folder;
     const qd_option options[] = {
         {"--data", "DIR", "the data folder, which may be in use (default: ./quantd-data)", .text = &data},
     };

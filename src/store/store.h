@@ -10,6 +10,15 @@
 #include "store/records.h"
 #include "store/scratch.h"
 
+/* An embedded store is all in its data folder. A shared one has a database and a bucket, and keeps only scratch files
+ * and a cache there. */
+typedef struct qd_store_location {
+    const char *folder;
+    const char *database; /* A URL, as is the next. Both are NULL for an embedded store. */
+    const char *blobs;
+    size_t cache_bytes;
+} qd_store_location;
+
 typedef struct qd_store {
     qd_records *records;
     qd_blobs *blobs;

@@ -52,7 +52,7 @@ def test_help_and_version():
     [
         ([], "Usage"),
         (["quantise"], "unknown command 'quantise'"),
-        (["worker"], "not built"),
+        (["worker"], "--database and --blobs are missing"),
         (["inspect"], "MODEL is missing"),
         (["inspect", "a", "b"], "unexpected argument 'b'"),
         (RUN, "--output is missing"),

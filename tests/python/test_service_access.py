@@ -136,10 +136,8 @@ def test_either_choice_lets_such_an_address_pass(tmp_path, token_file):
 def test_wrong_and_unbuilt_options_are_refused_by_name(tmp_path):
     for option, value in ("--listen", "8080"), ("--listen", "127.0.0.1:70000"), ("--workers", "-1"), ("--colour", "1"):
         assert option in refused(tmp_path, option, value, status=2)
-    for option, value in ("--database", "postgresql://"), ("--blobs", "s3://bucket"):
-        assert re.search(f"{option}.*not built", refused(tmp_path, option, value, status=2))
     assert "cannot compute on cuda" in refused(tmp_path, "--device", "cuda", status=1)
-    assert "QUANTD_BLOBS" in refused(tmp_path, status=2, env={"QUANTD_BLOBS": "s3://bucket"})
+    assert "--blobs needs --database" in refused(tmp_path, status=2, env={"QUANTD_BLOBS": "s3://bucket"})
 
 
 def test_a_port_or_a_data_folder_that_is_taken_stops_the_start(tmp_path, service):
