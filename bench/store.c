@@ -56,7 +56,7 @@ static qd_status add_job(const subject *self, size_t number, size_t size, qd_err
         return QD_OK;
 
     qd_claim claim = {.job = job.id};
-    QD_TRY(number < RARE ? records->queue->claim(records, LEASE_MS, &claim, &job, err)
+    QD_TRY(number < RARE ? records->queue->claim(records, (qd_claimant){.lease_ms = LEASE_MS}, &claim, &job, err)
                          : records->jobs->cancel(records, claim.job.text, &job, err));
     qd_job_record_deinit(&job);
     return number < RARE ? records->queue->fail(records, &claim, &(qd_error){QD_INTERNAL, "as planned"}, err) : QD_OK;
@@ -94,7 +94,7 @@ static qd_status claim(const trial *self, qd_records *records, qd_error *err)
     (void)self;
     qd_claim claimed;
     qd_job_record job;
-    QD_TRY(records->queue->claim(records, LEASE_MS, &claimed, &job, err));
+    QD_TRY(records->queue->claim(records, (qd_claimant){.lease_ms = LEASE_MS}, &claimed, &job, err));
     qd_job_record_deinit(&job);
     return QD_OK;
 }

@@ -288,7 +288,8 @@ qd_status qd_attempt_start(const qd_workplace *place, size_t slot, qd_attempt **
     };
 
     qd_records *records = place->store->records;
-    qd_status status = records->queue->claim(records, place->lease_ms, &started->claim, &started->job, err);
+    qd_status status = records->queue->claim(records, (qd_claimant){place->lease_ms, .has_gpu = true}, &started->claim,
+                                             &started->job, err);
     if (status != QD_OK) {
         qd_free(started);
         return status;

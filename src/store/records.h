@@ -11,7 +11,8 @@
 
 typedef struct qd_records qd_records;
 
-/* A part of a list, which runs from the newest record to the oldest. */
+/* A part of a list, which runs from the newest record to the oldest. A walk through the pages meets no record twice,
+ * and misses none that was there throughout. */
 typedef struct qd_page {
     int64_t before; /* Only records with a lower sequence number; INT64_MAX to start. */
     int64_t limit;
@@ -83,7 +84,7 @@ typedef struct qd_name_records {
 typedef struct qd_submission {
     qd_file_record inputs[QD_INPUT_COUNT]; /* With no id where the job has no such input. */
     bool uploaded[QD_INPUT_COUNT];         /* Which inputs to record with the job; the others must be there. */
-    json_t *config;                        /* With its defaults filled in. The store reads `name` and `tags`. */
+    json_t *config;                        /* With its defaults. The store reads `name`, `tags`, `device`. */
     const char *key;                       /* By which a client may repeat the submission; NULL for none. */
     const char *fingerprint;               /* With a key: a text that is equal for equal requests. */
     size_t max_queue;                      /* It is refused if that many jobs are queued; 0 for no limit. */
@@ -131,10 +132,23 @@ typedef struct qd_job_records {
     qd_status (*expire)(qd_records *records, int64_t age_ms, qd_error *err);
 } qd_job_records;
 
+typedef struct qd_claimant {
+    int64_t lease_ms;
+    bool has_gpu; /* Whether it takes the jobs whose config has the device "cuda". */
+} qd_claimant;
+
 /* The workers' side of the jobs. What takes a claim fails with QD_CONFLICT, and changes nothing, once it is void. */
 typedef struct qd_job_queue {
-    /* Starts an attempt at the oldest queued job. QD_NOT_FOUND if there is none. */
-    qd_status (*claim)(qd_records *records, int64_t lease_ms, qd_claim *claim, qd_job_record *job, qd_error *err);
+    /* Starts an attempt at the oldest queued job that the claimant can run. Jobs that need a GPU come first, since few
+     * can run them. QD_NOT_FOUND if there is none. */
+    qd_status (*claim)(qd_records *records, qd_claimant claimant, qd_claim *claim, qd_job_record *job, qd_error *err);
+
+    /* Blocks until any process may have queued or cancelled a job since the last call with the same `*heard`, which
+     * starts as 0. False if the time is up first. Word can be lost, so workers must also claim now and then. */
+    bool (*await)(qd_records *records, uint64_t *heard, int timeout_ms);
+
+    /* Acts on this process's waiters as word of a job would: also on one that is only about to wait. */
+    void (*interrupt)(qd_records *records);
 
     /* Has the lease end `lease_ms` from now. One that has run out can be renewed until it has been reaped. */
     qd_status (*renew)(qd_records *records, const qd_claim *claim, int64_t lease_ms, qd_error *err);
@@ -177,5 +191,11 @@ qd_status qd_sqlite_records_open(const char *path, qd_records **records, qd_erro
 
 /* Opens one only to read it, whether or not it is in use. It must have the present format. */
 qd_status qd_sqlite_records_inspect(const char *path, qd_records **records, qd_error *err);
+
+/* Copies every record as it is at one moment, with its ids, sequence numbers, versions and times, in one transaction.
+ * In the copy, leases and holds have run out. Blobs keep their copy numbers, so their bytes go to the same places.
+ * QD_CONFLICT unless `to` is empty, which the second function asks ahead. */
+qd_status qd_records_copy(qd_records *from, qd_records *to, qd_error *err);
+qd_status qd_records_check_empty(qd_records *records, qd_error *err);
 
 #endif

@@ -113,7 +113,7 @@ static inline qd_claim claim_next(void)
 {
     qd_claim claim;
     qd_job_record job;
-    OK(records->queue->claim(records, LONG_MS, &claim, &job, &err));
+    OK(records->queue->claim(records, (qd_claimant){.lease_ms = LONG_MS}, &claim, &job, &err));
     qd_job_record_deinit(&job);
     return claim;
 }

@@ -25,9 +25,11 @@ static int act_as_job(const char *job_folder)
 }
 
 /* The store grants long leases whatever the pool asks for, so that none runs out on a busy machine. */
-static qd_status claim_for_long(qd_records *self, int64_t lease_ms, qd_claim *claim, qd_job_record *job, qd_error *why)
+static qd_status claim_for_long(qd_records *self, qd_claimant claimant, qd_claim *claim, qd_job_record *job,
+                                qd_error *why)
 {
-    return real_queue.claim(self, lease_ms + LONG_MS, claim, job, why);
+    claimant.lease_ms += LONG_MS;
+    return real_queue.claim(self, claimant, claim, job, why);
 }
 
 static qd_status count_renewal(qd_records *self, const qd_claim *claim, int64_t lease_ms, qd_error *why)

@@ -253,7 +253,8 @@ static void *claim_all(void *count)
     qd_claim claim;
     qd_job_record job;
     qd_error why;
-    for (; records->queue->claim(records, LONG_MS, &claim, &job, &why) == QD_OK; ++*(int *)count)
+    for (; records->queue->claim(records, (qd_claimant){.lease_ms = LONG_MS}, &claim, &job, &why) == QD_OK;
+         ++*(int *)count)
         qd_job_record_deinit(&job);
     return NULL;
 }

@@ -1,12 +1,12 @@
-/* The schema, as the steps that led to it. */
+#include "store/sqlite/schema.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/numbers.h"
-#include "store/sqlite/tables.h"
+#include "store/sql/driver.h"
 
-/* Entry N takes a database from format N to format N + 1. Add entries; never change one that has been released. */
-static const char *const migrations[] = {
+/* Entry N takes a database from format N to format N + 1. They have been released, so they never change. */
+static const char *const migrations[QD_FOUNDATION_FORMAT] = {
     "CREATE TABLE files ("
     "  sequence INTEGER PRIMARY KEY AUTOINCREMENT,"
     "  kind TEXT NOT NULL,"
@@ -107,37 +107,20 @@ static const char *const migrations[] = {
     "  UPDATE tags SET job_state = new.state WHERE job = new.sequence; END;",
 };
 
-static const int64_t newest = QD_COUNT(migrations);
-
-static int64_t read_format(qd_transaction *sql)
+int64_t qd_sqlite_read_format(qd_transaction *sql)
 {
-    int64_t format = qd_sql_run(sql, "PRAGMA user_version", NULL) ? qd_sql_integer(sql, 0) : 0;
-    if (format < 0 || format > newest)
-        qd_sql_fail(sql, QD_UNSUPPORTED,
-                    "it has format %" PRId64 ", and this quantd reads up to format %" PRId64 ": run a newer quantd",
-                    format, newest);
-    return format;
+    return qd_sql_run(sql, "PRAGMA user_version", NULL) ? qd_sql_integer(sql, 0) : 0;
 }
 
-qd_status qd_sqlite_check_format(qd_connection *connection, qd_error *err)
+void qd_sqlite_write_format(qd_transaction *sql, int64_t format)
 {
-    qd_transaction sql = qd_sql_begin(connection, err);
-    int64_t format = read_format(&sql);
-    if (format < newest)
-        qd_sql_fail(&sql, QD_UNSUPPORTED,
-                    "it has format %" PRId64 ": start the service on it once, which brings it to format %" PRId64,
-                    format, newest);
-    return qd_sql_end(&sql);
+    char stamp[64];
+    snprintf(stamp, sizeof stamp, "PRAGMA user_version = %" PRId64, format);
+    qd_sql_script(sql, stamp);
 }
 
-qd_status qd_sqlite_migrate(qd_connection *connection, qd_error *err)
+void qd_sqlite_lay_foundation(qd_transaction *sql, int64_t present_format)
 {
-    qd_transaction sql = qd_sql_begin(connection, err);
-    for (int64_t format = read_format(&sql); sql.status == QD_OK && format < newest; format++) {
-        char stamp[64];
-        snprintf(stamp, sizeof stamp, "PRAGMA user_version = %" PRId64, format + 1);
-        qd_sql_script(&sql, migrations[format]);
-        qd_sql_script(&sql, stamp);
-    }
-    return qd_sql_end(&sql);
+    for (int64_t format = present_format; format < QD_FOUNDATION_FORMAT; format++)
+        qd_sql_script(sql, migrations[format]);
 }

@@ -1,8 +1,6 @@
-#include "store/sqlite/sql.h"
+#include "store/sqlite/connection.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -47,7 +45,7 @@ static void now_ms(sqlite3_context *call, int count, sqlite3_value **arguments)
 
 qd_status qd_connection_open(qd_connection *connection, const char *path, bool writes, qd_error *err)
 {
-    *connection = (qd_connection){.writes = writes, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *connection = (qd_connection){.lock = PTHREAD_MUTEX_INITIALIZER};
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (writes ? SQLITE_OPEN_CREATE : 0);
     int code = sqlite3_open_v2(path, &connection->database, flags, NULL);
     /* As a deterministic function it is called once for a statement, and can bound a search of an index. */
@@ -86,13 +84,13 @@ bool qd_connection_rewind_log(qd_connection *connection, int64_t bytes)
            sqlite3_wal_checkpoint_v2(connection->database, "main", SQLITE_CHECKPOINT_RESTART, NULL, NULL) == SQLITE_OK;
 }
 
-static void finish_statement(qd_transaction *sql)
+static void finish_statement(qd_connection *connection)
 {
-    if (!sql->statement)
+    if (!connection->statement)
         return;
-    sqlite3_reset(sql->statement);
-    sqlite3_clear_bindings(sql->statement);
-    sql->statement = NULL;
+    sqlite3_reset(connection->statement);
+    sqlite3_clear_bindings(connection->statement);
+    connection->statement = NULL;
 }
 
 /* Compiling a statement takes far longer than running it, and each inference request runs three. */
@@ -104,11 +102,10 @@ static int find_or_prepare(sqlite3 *database, const char *text, sqlite3_stmt **s
     return sqlite3_prepare_v3(database, text, -1, SQLITE_PREPARE_PERSISTENT, statement, NULL);
 }
 
-void qd_sql_script(qd_transaction *sql, const char *script)
+void qd_sqlite_script(qd_transaction *sql, const char *script)
 {
-    finish_statement(sql);
-    if (sql->status == QD_OK)
-        sql->status = qd_connection_run(sql->connection, script, sql->err);
+    finish_statement(sql->connection);
+    sql->status = qd_connection_run(sql->connection, script, sql->err);
 }
 
 /* Of the transaction that is open, if any. */
@@ -117,96 +114,93 @@ static qd_status roll_back(qd_connection *connection, qd_error *err)
     return sqlite3_get_autocommit(connection->database) ? QD_OK : qd_connection_run(connection, "ROLLBACK", err);
 }
 
-qd_transaction qd_sql_begin(qd_connection *connection, qd_error *err)
+void qd_connection_begin(qd_connection *connection, qd_transaction *sql)
 {
-    qd_transaction sql = {.connection = connection, .err = err};
     pthread_mutex_lock(&connection->lock);
-    sql.status = roll_back(connection, err); /* The last one may have had no memory to roll back with. */
-    qd_sql_run(&sql, connection->writes ? "BEGIN IMMEDIATE" : "BEGIN", NULL);
-    return sql;
+    sql->connection = connection;
+    sql->status = roll_back(connection, sql->err); /* The last one may have had no memory to roll back with. */
+    qd_sql_run(sql, qd_sql_mode_writes(sql->mode) ? "BEGIN IMMEDIATE" : "BEGIN", NULL);
 }
 
-qd_status qd_sql_end(qd_transaction *sql)
+void qd_sqlite_end(qd_transaction *sql)
 {
+    qd_connection *connection = sql->connection;
     qd_sql_run(sql, "COMMIT", NULL);
-    finish_statement(sql);
+    finish_statement(connection);
     qd_error ignored;
-    roll_back(sql->connection, &ignored);
-    pthread_mutex_unlock(&sql->connection->lock);
-    return sql->status;
-}
-
-void qd_sql_fail(qd_transaction *sql, qd_status status, const char *format, ...)
-{
-    if (sql->status != QD_OK)
-        return;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(sql->err->message, sizeof sql->err->message, format, arguments);
-    va_end(arguments);
-    sql->err->status = status;
-    sql->status = status;
+    roll_back(connection, &ignored);
+    pthread_mutex_unlock(&connection->lock);
 }
 
 static int bind(sqlite3_stmt *statement, int position, const qd_sql_value *value)
 {
     switch (value->type) {
-    case SQLITE_TEXT:
+    case QD_SQL_TEXT:
         /* A copy is made because later rows may be read when the caller's text is gone. */
         return sqlite3_bind_text(statement, position, value->text, -1,
                                  SQLITE_TRANSIENT); /* NOLINT(performance-no-int-to-ptr) */
-    case SQLITE_INTEGER:
-        return sqlite3_bind_int64(statement, position, value->integer);
-    default:
+    case QD_SQL_REAL:
         return sqlite3_bind_double(statement, position, value->real);
+    default:
+        return sqlite3_bind_int64(statement, position, value->integer);
     }
 }
 
-bool qd_sql_run(qd_transaction *sql, const char *text, const qd_sql_value *values)
+bool qd_sqlite_run(qd_transaction *sql, const char *text, const qd_sql_value *values)
 {
-    finish_statement(sql);
-    if (sql->status != QD_OK)
-        return false;
-    int code = find_or_prepare(sql->connection->database, text, &sql->statement);
-    for (int i = 0; code == SQLITE_OK && values && values[i].type; i++)
-        code = bind(sql->statement, i + 1, &values[i]);
+    qd_connection *connection = sql->connection;
+    finish_statement(connection);
+    int code = find_or_prepare(connection->database, text, &connection->statement);
+    for (int i = 0; code == SQLITE_OK && values[i].type != QD_SQL_END; i++)
+        code = bind(connection->statement, i + 1, &values[i]);
     if (code != SQLITE_OK)
-        sql->status = fail(sql->connection, code, sql->err);
+        sql->status = fail(connection, code, sql->err);
     return qd_sql_next(sql);
 }
 
-bool qd_sql_next(qd_transaction *sql)
+static sqlite3_stmt *statement_of(const qd_transaction *sql)
 {
-    if (sql->status != QD_OK)
-        return false;
+    const qd_connection *connection = sql->connection;
+    return connection->statement;
+}
+
+bool qd_sqlite_next(qd_transaction *sql)
+{
     errno = 0;
-    int code = sqlite3_step(sql->statement);
+    int code = sqlite3_step(statement_of(sql));
     if (code != SQLITE_ROW && code != SQLITE_DONE)
         sql->status = fail(sql->connection, code, sql->err);
     return code == SQLITE_ROW;
 }
 
-int64_t qd_sql_integer(qd_transaction *sql, int column)
+/* SQLite may have to allocate a text that it gives. */
+static const char *check_text(qd_transaction *sql, const char *text)
 {
-    return sqlite3_column_int64(sql->statement, column);
-}
-
-double qd_sql_real(qd_transaction *sql, int column)
-{
-    return sqlite3_column_double(sql->statement, column);
-}
-
-const char *qd_sql_text(qd_transaction *sql, int column)
-{
-    if (sqlite3_column_type(sql->statement, column) == SQLITE_NULL)
-        return "";
-    const char *text = (const char *)sqlite3_column_text(sql->statement, column);
     if (!text)
         qd_sql_fail(sql, QD_OUT_OF_MEMORY, "out of memory");
-    return text ? text : "";
+    return text;
 }
 
-qd_id qd_sql_id(qd_transaction *sql, int column)
+const char *qd_sqlite_column_name(qd_transaction *sql, int column)
 {
-    return qd_id_from(qd_sql_text(sql, column));
+    if (column >= sqlite3_column_count(statement_of(sql)))
+        return NULL;
+    return check_text(sql, sqlite3_column_name(statement_of(sql), column));
+}
+
+const char *qd_sqlite_text(qd_transaction *sql, int column)
+{
+    if (sqlite3_column_type(statement_of(sql), column) == SQLITE_NULL)
+        return NULL;
+    return check_text(sql, (const char *)sqlite3_column_text(statement_of(sql), column));
+}
+
+int64_t qd_sqlite_integer(qd_transaction *sql, int column)
+{
+    return sqlite3_column_int64(statement_of(sql), column);
+}
+
+double qd_sqlite_real(qd_transaction *sql, int column)
+{
+    return sqlite3_column_double(statement_of(sql), column);
 }

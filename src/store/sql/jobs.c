@@ -5,11 +5,17 @@
 #include "base/clock.h"
 #include "base/json_text.h"
 #include "base/memory.h"
-#include "store/sqlite/tables.h"
+#include "base/numbers.h"
+#include "store/sql/tables.h"
 
-#define SELECT_JOBS                                                                                                   \
-    "SELECT id, sequence, model, calibration, validation, config, state, stage, progress, attempts, claims, result, " \
-    "version, error_code, error_detail, created_at, started_at, finished_at FROM "
+#define SELECT_JOBS "SELECT " QD_JOB_COLUMNS " FROM "
+
+/* PostgreSQL's indexes cannot hold a long text, so they have the tag's hash. */
+#define TAGGED_JOBS "tags JOIN jobs ON sequence = job WHERE tag = ?3" QD_IF_POSTGRES("AND tag_hash(tag) = tag_hash(?3)")
+
+enum {
+    REREAD_MS = 5000 /* In case an announcement is lost. */
+};
 
 static json_t *read_config(qd_transaction *sql, int column)
 {
@@ -21,7 +27,7 @@ static json_t *read_config(qd_transaction *sql, int column)
     return config;
 }
 
-static void read_job(qd_transaction *sql, qd_job_record *job)
+void qd_sql_read_job(qd_transaction *sql, qd_job_record *job)
 {
     int column = 0;
     *job = (qd_job_record){.id = qd_sql_id(sql, column++)};
@@ -46,16 +52,16 @@ static void read_job(qd_transaction *sql, qd_job_record *job)
         qd_sql_fail(sql, QD_INTERNAL, "cannot read the record of job %s", job->id.text);
 }
 
-void qd_sqlite_get_job(qd_transaction *sql, const char *id, qd_job_record *job)
+void qd_sql_get_job(qd_transaction *sql, const char *id, qd_job_record *job)
 {
     *job = (qd_job_record){0};
     if (qd_sql(sql, SELECT_JOBS "jobs WHERE id = ?1", QD_TEXT(id)))
-        read_job(sql, job);
+        qd_sql_read_job(sql, job);
     else
         qd_sql_fail(sql, QD_NOT_FOUND, "no job has the id '%s'", id);
 }
 
-qd_status qd_sqlite_end_with_job(qd_transaction *sql, qd_job_record *job)
+qd_status qd_sql_end_with_job(qd_transaction *sql, qd_job_record *job)
 {
     qd_status status = qd_sql_end(sql);
     if (status != QD_OK)
@@ -65,9 +71,27 @@ qd_status qd_sqlite_end_with_job(qd_transaction *sql, qd_job_record *job)
 
 static qd_status get_job(qd_records *records, const char *id, qd_job_record *job, qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_read(records, err);
-    qd_sqlite_get_job(&sql, id, job);
-    return qd_sqlite_end_with_job(&sql, job);
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_READ, err);
+    qd_sql_get_job(&sql, id, job);
+    return qd_sql_end_with_job(&sql, job);
+}
+
+/* While the database is away, the last reading stands. If it fails otherwise, the job is deinited. */
+static qd_status refresh_job(qd_records *records, qd_job_record *job, qd_error *err)
+{
+    qd_job_record fresh;
+    qd_status status = get_job(records, job->id.text, &fresh, err);
+    if (status == QD_UNAVAILABLE)
+        return QD_OK;
+    qd_job_record_deinit(job);
+    if (status == QD_OK)
+        *job = fresh;
+    return status;
+}
+
+static bool is_news(const qd_job_record *before, const qd_job_record *job)
+{
+    return qd_job_state_is_final(job->state) || (before && qd_job_has_moved(before, job));
 }
 
 /* Waits for the job to end or, unless `before` is NULL, to move. */
@@ -75,15 +99,15 @@ static qd_status watch_job(qd_records *records, const char *id, const qd_job_rec
                            qd_job_record *job, qd_error *err)
 {
     double deadline_ms = qd_clock_ms() + timeout_ms;
-    for (;;) {
-        /* Counted before the read, so that a change just after it is not slept through. */
-        uint64_t seen = qd_sqlite_announcements(records);
-        QD_TRY(get_job(records, id, job, err));
-        bool is_news = qd_job_state_is_final(job->state) || (before && qd_job_has_moved(before, job));
-        if (is_news || !qd_sqlite_await_announcement(records, seen, deadline_ms))
-            return QD_OK;
-        qd_job_record_deinit(job);
+    qd_bell *bell = qd_news_of_job(qd_sql_listen(records, QD_TOPIC_JOBS), id);
+    uint64_t rings = qd_bell_rings(bell);
+    QD_TRY(get_job(records, id, job, err));
+    while (!is_news(before, job) && qd_clock_ms() < deadline_ms) {
+        double reread_ms = qd_clock_ms() + REREAD_MS;
+        rings = qd_bell_await(bell, rings, QD_MIN(reread_ms, deadline_ms));
+        QD_TRY(refresh_job(records, job, err));
     }
+    return QD_OK;
 }
 
 static qd_status await_job(qd_records *records, const char *id, int timeout_ms, qd_job_record *job, qd_error *err)
@@ -99,27 +123,30 @@ static qd_status await_change(qd_records *records, const qd_job_record *seen, in
 }
 
 /* A statement for each kind of filter, so that each walks one index and stops at the limit. */
-static const char *listing_statement(qd_job_filter filter)
+static bool select_page(qd_transaction *sql, qd_job_filter filter, qd_page page)
 {
+    const qd_sql_value before = QD_INTEGER(page.before);
+    const qd_sql_value limit = QD_INTEGER(page.limit);
+    const qd_sql_value state = QD_TEXT(filter.state ? qd_job_state_name(*filter.state) : NULL);
     if (filter.tag && filter.state)
-        return SELECT_JOBS "tags JOIN jobs ON sequence = job WHERE tag = ?4 AND job_state = ?3 "
-                           "AND job < ?1 ORDER BY job DESC LIMIT ?2";
+        return qd_sql(sql, SELECT_JOBS TAGGED_JOBS "AND job_state = ?4 AND job < ?1 ORDER BY job DESC LIMIT ?2", before,
+                      limit, QD_TEXT(filter.tag), state);
     if (filter.tag)
-        return SELECT_JOBS "tags JOIN jobs ON sequence = job WHERE tag = ?4 AND job < ?1 ORDER BY job DESC LIMIT ?2";
+        return qd_sql(sql, SELECT_JOBS TAGGED_JOBS "AND job < ?1 ORDER BY job DESC LIMIT ?2", before, limit,
+                      QD_TEXT(filter.tag));
     if (filter.state)
-        return SELECT_JOBS "jobs WHERE ?4 IS NULL AND state = ?3 AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2";
-    return SELECT_JOBS "jobs WHERE ?4 IS NULL AND ?3 IS NULL AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2";
+        return qd_sql(sql, SELECT_JOBS "jobs WHERE state = ?3 AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2",
+                      before, limit, state);
+    return qd_sql(sql, SELECT_JOBS "jobs WHERE sequence < ?1 ORDER BY sequence DESC LIMIT ?2", before, limit);
 }
 
 static qd_status list_jobs(qd_records *records, qd_job_filter filter, qd_page page, qd_job_visitor *visit,
                            void *context, qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_read(records, err);
-    bool found = qd_sql(&sql, listing_statement(filter), QD_INTEGER(page.before), QD_INTEGER(page.limit),
-                        QD_TEXT(filter.state ? qd_job_state_name(*filter.state) : NULL), QD_TEXT(filter.tag));
-    for (; found; found = qd_sql_next(&sql)) {
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_READ, err);
+    for (bool found = select_page(&sql, filter, page); found; found = qd_sql_next(&sql)) {
         qd_job_record job;
-        read_job(&sql, &job);
+        qd_sql_read_job(&sql, &job);
         if (sql.status == QD_OK)
             visit(context, &job);
         qd_job_record_deinit(&job);
@@ -129,16 +156,17 @@ static qd_status list_jobs(qd_records *records, qd_job_filter filter, qd_page pa
 
 static qd_status count_jobs(qd_records *records, int64_t counts[QD_JOB_STATE_COUNT], qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_read(records, err);
-    for (int state = 0; state < QD_JOB_STATE_COUNT; state++)
-        if (qd_sql(&sql, "SELECT jobs FROM job_counts WHERE state = ?1", QD_TEXT(qd_job_state_name(state))))
-            counts[state] = qd_sql_integer(&sql, 0);
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_READ, err);
+    bool found = qd_sql_run(&sql, "SELECT state, sum(jobs) FROM job_counts GROUP BY state", NULL);
+    for (qd_job_state state; found; found = qd_sql_next(&sql))
+        if (qd_job_state_parse(qd_sql_text(&sql, 0), &state))
+            counts[state] = qd_sql_integer(&sql, 1);
     return qd_sql_end(&sql);
 }
 
 static qd_status get_report(qd_records *records, const char *id, char **report, qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_read(records, err);
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_READ, err);
     char *text = NULL;
     if (qd_sql(&sql, "SELECT report FROM reports JOIN jobs ON sequence = job WHERE id = ?1", QD_TEXT(id)))
         text = qd_strdup(qd_sql_text(&sql, 0));
@@ -157,57 +185,67 @@ static qd_status get_report(qd_records *records, const char *id, char **report, 
 
 static qd_status cancel_job(qd_records *records, const char *id, qd_job_record *job, qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_write(records, err);
-    qd_sql(
-        &sql,
-        "UPDATE jobs SET state = 'cancelled', finished_at = now_ms() WHERE id = ?1 AND state IN ('queued', 'running')",
-        QD_TEXT(id));
-    qd_sqlite_get_job(&sql, id, job);
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_WRITE, err);
+    if (qd_sql(&sql,
+               "UPDATE jobs SET state = 'cancelled', finished_at = now_ms() "
+               "WHERE id = ?1 AND state IN ('queued', 'running') RETURNING id",
+               QD_TEXT(id))) {
+        sql.moved_job = qd_sql_id(&sql, 0);
+        sql.has_work = true;
+    }
+    qd_sql_get_job(&sql, id, job);
     if (job->state != QD_JOB_CANCELLED)
         qd_sql_fail(&sql, QD_CONFLICT, "job %s has already %s", id, qd_job_state_name(job->state));
+    return qd_sql_end_with_job(&sql, job);
+}
 
-    QD_TRY(qd_sqlite_end_with_job(&sql, job));
-    qd_sqlite_announce(records);
-    return QD_OK;
+static void release_files(qd_transaction *sql, const qd_job_record *job)
+{
+    qd_id ids[QD_INPUT_COUNT + 1] = {[QD_INPUT_COUNT] = job->result};
+    memcpy(ids, job->inputs, sizeof job->inputs);
+    qd_sql_lock_files(sql, ids, QD_COUNT(ids));
+    for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++)
+        qd_sql_release_file(sql, qd_job_input_kind(input), &job->inputs[input], job->finished_at);
+    qd_sql_release_file(sql, QD_MODEL_FILE, &job->result, job->finished_at);
 }
 
 static void delete_job(qd_transaction *sql, qd_id id)
 {
+    qd_sql(sql, "SELECT 1 FROM jobs WHERE id = ?1" QD_FOR_UPDATE, QD_TEXT(id.text));
     qd_job_record job;
-    qd_sqlite_get_job(sql, id.text, &job);
+    qd_sql_get_job(sql, id.text, &job);
     qd_job_record_deinit(&job);
     if (!qd_job_state_is_final(job.state))
         qd_sql_fail(sql, QD_CONFLICT, "job %s is %s: cancel it first", id.text, qd_job_state_name(job.state));
+    release_files(sql, &job);
     qd_sql(sql, "DELETE FROM jobs WHERE id = ?1", QD_TEXT(id.text));
-    for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++)
-        qd_sqlite_release_file(sql, qd_job_input_kind(input), &job.inputs[input], job.finished_at);
-    qd_sqlite_release_file(sql, QD_MODEL_FILE, &job.result, job.finished_at);
 }
 
 static qd_status remove_job(qd_records *records, const char *id, qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_write(records, err);
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_WRITE, err);
     delete_job(&sql, qd_id_from(id));
     return qd_sql_end(&sql);
 }
 
+#define SELECT_EXPIRED "SELECT id FROM jobs WHERE finished_at <= now_ms() - ?1 LIMIT 1"
+
 static qd_status expire_job(qd_records *records, int64_t age_ms, qd_error *err)
 {
-    const char *query = "SELECT id FROM jobs WHERE finished_at <= now_ms() - ?1 LIMIT 1";
     const qd_sql_value age[] = {QD_INTEGER(age_ms), {0}};
-    QD_TRY(qd_sqlite_look(records, query, age, err));
-    qd_transaction sql = qd_sqlite_write(records, err);
-    if (qd_sql_run(&sql, query, age))
+    QD_TRY(qd_sql_look(records, SELECT_EXPIRED, age, err));
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_WRITE, err);
+    if (qd_sql_run(&sql, SELECT_EXPIRED QD_SKIP_LOCKED, age))
         delete_job(&sql, qd_sql_id(&sql, 0));
     else
-        qd_sqlite_fail_idle(&sql);
+        qd_sql_fail_idle(&sql);
     return qd_sql_end(&sql);
 }
 
-const qd_job_records qd_sqlite_jobs = {
-    .add = qd_sqlite_add_job,
-    .admit = qd_sqlite_admit_job,
-    .find = qd_sqlite_find_job,
+const qd_job_records qd_sql_jobs = {
+    .add = qd_sql_add_job,
+    .admit = qd_sql_admit_job,
+    .find = qd_sql_find_job,
     .get = get_job,
     .await = await_job,
     .await_change = await_change,

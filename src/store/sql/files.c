@@ -1,13 +1,27 @@
 /* The records of models and datasets. */
+#include <stdlib.h>
 #include <string.h>
 
-#include "store/sqlite/tables.h"
+#include "store/sql/tables.h"
 
 #define SELECT_FILES "SELECT id, bytes, created_at, sequence FROM files "
 
-qd_file_kind qd_sqlite_kind(qd_transaction *sql, int column)
+qd_file_kind qd_sql_kind(qd_transaction *sql, int column)
 {
     return strcmp(qd_sql_text(sql, column), qd_file_kind_name(QD_MODEL_FILE)) == 0 ? QD_MODEL_FILE : QD_DATASET_FILE;
+}
+
+static int compare_ids(const void *first, const void *second)
+{
+    return strcmp(((const qd_id *)first)->text, ((const qd_id *)second)->text);
+}
+
+void qd_sql_lock_files(qd_transaction *sql, qd_id *ids, size_t count)
+{
+    qsort(ids, count, sizeof *ids, compare_ids);
+    for (size_t i = 0; i < count; i++)
+        if (qd_id_is_set(&ids[i]))
+            qd_sql_lock(sql, QD_LOCK_FILE, ids[i].text);
 }
 
 static qd_file_record read_file(qd_transaction *sql, qd_file_kind kind)
@@ -21,7 +35,7 @@ static qd_file_record read_file(qd_transaction *sql, qd_file_kind kind)
     };
 }
 
-void qd_sqlite_get_file(qd_transaction *sql, qd_file_kind kind, const char *id, qd_file_record *file)
+void qd_sql_get_file(qd_transaction *sql, qd_file_kind kind, const char *id, qd_file_record *file)
 {
     const char *noun = qd_file_kind_name(kind);
     if (qd_sql(sql, SELECT_FILES "WHERE kind = ?1 AND id = ?2", QD_TEXT(noun), QD_TEXT(id)))
@@ -30,25 +44,25 @@ void qd_sqlite_get_file(qd_transaction *sql, qd_file_kind kind, const char *id, 
         qd_sql_fail(sql, QD_NOT_FOUND, "no %s has the id '%s'", noun, id);
 }
 
-bool qd_sqlite_add_file(qd_transaction *sql, qd_file_record *file)
+bool qd_sql_add_file(qd_transaction *sql, qd_file_record *file)
 {
-    qd_sqlite_check_blob(sql, file);
+    qd_sql_check_blob(sql, file);
     bool created =
         qd_sql(sql,
                "INSERT INTO files (kind, id, bytes, is_kept, created_at) VALUES (?1, ?2, ?3, FALSE, now_ms()) "
                "ON CONFLICT DO NOTHING RETURNING 1",
                QD_TEXT(qd_file_kind_name(file->kind)), QD_TEXT(file->id.text), QD_INTEGER(file->bytes));
-    qd_sqlite_get_file(sql, file->kind, file->id.text, file);
+    qd_sql_get_file(sql, file->kind, file->id.text, file);
     return created;
 }
 
-void qd_sqlite_keep_file(qd_transaction *sql, const qd_file_record *file)
+void qd_sql_keep_file(qd_transaction *sql, const qd_file_record *file)
 {
     qd_sql(sql, "UPDATE files SET is_kept = TRUE, released_at = NULL WHERE sequence = ?1 AND NOT is_kept",
            QD_INTEGER(file->sequence));
 }
 
-void qd_sqlite_release_file(qd_transaction *sql, qd_file_kind kind, const qd_id *id, qd_timestamp ended_at)
+void qd_sql_release_file(qd_transaction *sql, qd_file_kind kind, const qd_id *id, qd_timestamp ended_at)
 {
     qd_sql(sql,
            "UPDATE files SET released_at = ?3 WHERE kind = ?1 AND id = ?2 AND NOT is_kept AND coalesce(released_at, 0) "
@@ -58,23 +72,24 @@ void qd_sqlite_release_file(qd_transaction *sql, qd_file_kind kind, const qd_id 
 
 static qd_status add_file(qd_records *records, qd_file_record *file, bool *created, qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_write(records, err);
-    *created = qd_sqlite_add_file(&sql, file);
-    qd_sqlite_keep_file(&sql, file);
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_WRITE, err);
+    qd_sql_lock(&sql, QD_LOCK_FILE, file->id.text);
+    *created = qd_sql_add_file(&sql, file);
+    qd_sql_keep_file(&sql, file);
     return qd_sql_end(&sql);
 }
 
 static qd_status get_file(qd_records *records, qd_file_kind kind, const char *id, qd_file_record *file, qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_read(records, err);
-    qd_sqlite_get_file(&sql, kind, id, file);
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_READ, err);
+    qd_sql_get_file(&sql, kind, id, file);
     return qd_sql_end(&sql);
 }
 
 static qd_status list_files(qd_records *records, qd_file_kind kind, qd_page page, qd_file_visitor *visit, void *context,
                             qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_read(records, err);
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_READ, err);
     bool found = qd_sql(&sql, SELECT_FILES "WHERE kind = ?1 AND sequence < ?2 ORDER BY sequence DESC LIMIT ?3",
                         QD_TEXT(qd_file_kind_name(kind)), QD_INTEGER(page.before), QD_INTEGER(page.limit));
     for (; found; found = qd_sql_next(&sql)) {
@@ -87,7 +102,8 @@ static qd_status list_files(qd_records *records, qd_file_kind kind, qd_page page
 static void refuse_if_a_job_reads(qd_transaction *sql, qd_file_kind kind, const char *id)
 {
     if (qd_sql(sql,
-               "SELECT id FROM jobs WHERE state IN ('queued', 'running') AND ?1 IN (model, calibration, validation)",
+               "SELECT id FROM jobs WHERE state IN ('queued', 'running') AND ?1 IN (model, calibration, validation) "
+               "LIMIT 1",
                QD_TEXT(id)))
         qd_sql_fail(sql, QD_CONFLICT, "job %s uses this %s: cancel the job or wait for it to end", qd_sql_text(sql, 0),
                     qd_file_kind_name(kind));
@@ -105,14 +121,15 @@ static void remove_versions(qd_transaction *sql, const char *model)
 static void delete_file(qd_transaction *sql, qd_file_kind kind, const char *id)
 {
     qd_sql(sql, "DELETE FROM files WHERE kind = ?1 AND id = ?2", QD_TEXT(qd_file_kind_name(kind)), QD_TEXT(id));
-    qd_sqlite_abandon_blob(sql, kind, id);
+    qd_sql_abandon_blob(sql, kind, id);
 }
 
 static qd_status remove_file(qd_records *records, qd_file_kind kind, const char *id, qd_error *err)
 {
-    qd_transaction sql = qd_sqlite_write(records, err);
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_WRITE, err);
+    qd_sql_lock(&sql, QD_LOCK_FILE, id);
     qd_file_record file = {0};
-    qd_sqlite_get_file(&sql, kind, id, &file);
+    qd_sql_get_file(&sql, kind, id, &file);
     refuse_if_a_job_reads(&sql, kind, id);
     if (kind == QD_MODEL_FILE)
         remove_versions(&sql, id);
@@ -132,20 +149,31 @@ static void delete_unless_a_job_has(qd_transaction *sql, qd_file_kind kind, qd_i
         delete_file(sql, kind, id.text);
 }
 
+#define IS_EXPIRED "released_at <= now_ms() - ?1"
+
+/* Until its lock is taken, a rival may still keep the file or see to it. */
+static void expire_unless_spared(qd_transaction *sql, qd_file_kind kind, qd_id id, int64_t age_ms)
+{
+    qd_sql_lock(sql, QD_LOCK_FILE, id.text);
+    if (qd_sql(sql, "SELECT 1 FROM files WHERE " IS_EXPIRED " AND kind = ?2 AND id = ?3", QD_INTEGER(age_ms),
+               QD_TEXT(qd_file_kind_name(kind)), QD_TEXT(id.text)))
+        delete_unless_a_job_has(sql, kind, id);
+}
+
 static qd_status expire_file(qd_records *records, int64_t age_ms, qd_error *err)
 {
-    const char *query = "SELECT kind, id FROM files WHERE released_at <= now_ms() - ?1 LIMIT 1";
+    const char *query = "SELECT kind, id FROM files WHERE " IS_EXPIRED " LIMIT 1";
     const qd_sql_value age[] = {QD_INTEGER(age_ms), {0}};
-    QD_TRY(qd_sqlite_look(records, query, age, err));
-    qd_transaction sql = qd_sqlite_write(records, err);
+    QD_TRY(qd_sql_look(records, query, age, err));
+    qd_transaction sql = qd_sql_begin(records, QD_SQL_WRITE, err);
     if (qd_sql_run(&sql, query, age))
-        delete_unless_a_job_has(&sql, qd_sqlite_kind(&sql, 0), qd_sql_id(&sql, 1));
+        expire_unless_spared(&sql, qd_sql_kind(&sql, 0), qd_sql_id(&sql, 1), age_ms);
     else
-        qd_sqlite_fail_idle(&sql);
+        qd_sql_fail_idle(&sql);
     return qd_sql_end(&sql);
 }
 
-const qd_file_records qd_sqlite_files = {
+const qd_file_records qd_sql_files = {
     .add = add_file,
     .get = get_file,
     .list = list_files,
