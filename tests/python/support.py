@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime as ort
+import pytest
 from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -25,6 +26,10 @@ TYPES = [
     "float32",
     "float64",
 ]
+
+needs_services = pytest.mark.skipif(
+    os.environ.get("QUANTD_TEST_SERVICES") != "1", reason="needs QUANTD_TEST_SERVICES=1 and scripts/install-services"
+)
 
 
 def quantd(*arguments, status=0, env=None):
