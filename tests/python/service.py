@@ -77,14 +77,13 @@ class Service:
 
     def start(self, *options, env=None):
         defaults = {"QUANTD_LISTEN": "127.0.0.1:0", "QUANTD_WORKERS": "1", "QUANTD_THREADS": "2"}
+        self.launch(["serve", "--data", self.data, *options], os.environ | defaults | (env or {}))
+
+    def launch(self, arguments, env):
         with self.log_path.open("a") as log:
+            command = [self.executable, *arguments]
             self.process = subprocess.Popen(
-                [self.executable, "serve", "--data", self.data, *options],
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-                env=os.environ | defaults | (env or {}),
-                start_new_session=True,
+                command, stdout=subprocess.PIPE, stderr=log, text=True, env=env, start_new_session=True
             )
         ready = re.fullmatch(r"listening on (https?)://\S+:(\d+)\n", self.process.stdout.readline())
         assert ready, self.log()
