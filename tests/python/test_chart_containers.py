@@ -1,4 +1,4 @@
-"""The chart's containers, started with the real quantd, so that the chart cannot drift from the flags or the metrics."""
+"""The real quantd, started as the chart would, so that the chart cannot drift from the flags or the metrics."""
 
 import base64
 import contextlib
