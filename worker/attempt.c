@@ -6,43 +6,91 @@
 #include "worker/order.h"
 #include "worker/protocol.h"
 
-/* In the two phases that may take long, a thread of libuv's has all the members from `job` on. */
+enum {
+    PATIENCE_LEASES = 10,    /* For how long a transfer that keeps failing is tried again. */
+    PARTING_GRACE_MS = 5000, /* How long a stop waits for a result that is being stored. */
+};
+
+/* In FETCHING and SETTLING, the porter is either at work or waits to be sent again, after the store has failed. */
 typedef enum phase {
     FETCHING,
     RUNNING,
     SETTLING,
-    UNSETTLED, /* The store failed, and is to be tried again. */
     OVER,
 } phase;
 
 typedef enum outcome {
     LOST, /* Until the process says otherwise. */
+    VOID,
     INTERRUPTED,
+    CUT_OFF, /* From the blobs. */
     FAILED,
     DELIVERED,
 } outcome;
 
 struct qd_attempt {
     const qd_workplace *place;
-    size_t slot;
-    qd_claim claim;
+    qd_slot slot;
+    qd_lease lease;
     phase phase;
-    uv_work_t work;
     qd_process *process; /* Only while it is RUNNING. */
     double started_ms;
-    double renewed_ms;
-    bool is_void; /* The claim is another's, or may be. */
     bool is_interrupted;
+    double interrupted_ms;
 
+    /* The porter has the rest while it is busy. */
     qd_job_record job;
     qd_order order;
     bool is_ready;
-    bool is_settled;
+    bool must_retry;
+    qd_status trouble;  /* With the last try, so that what lasts is logged once. */
+    double troubled_ms; /* Since when transfers have failed though the records answered; else 0. */
     outcome outcome;
     qd_error cause; /* Of LOST and FAILED; of DELIVERED, unless its status is QD_OK, how the result falls short. */
     qd_staged_file result;
     json_t *report; /* A string. */
 };
+
+/* Trouble with the store. These run on the porter's thread. */
+
+static void note_trouble(qd_attempt *attempt, const qd_error *cause)
+{
+    if (cause->status != attempt->trouble)
+        qd_log_job(QD_LOG_WARNING, attempt->job.id.text, "%s", cause->message);
+    attempt->trouble = cause->status;
+}
+
+/* While the records are out of reach, the job could not be given back either. */
+static bool is_patient(qd_attempt *attempt)
+{
+    qd_records *records = attempt->place->store->records;
+    qd_error err;
+    if (records->ping(records, &err) != QD_OK) {
+        attempt->troubled_ms = 0;
+        return true;
+    }
+    if (attempt->troubled_ms == 0)
+        attempt->troubled_ms = qd_clock_ms();
+    return qd_clock_ms() - attempt->troubled_ms < PATIENCE_LEASES * (double)attempt->place->lease_ms;
+}
+
+/* After a failed transfer: true if it is to be tried again, and else the outcome is set. Only trouble that is not an
+ * outage costs an attempt, so that a job whose own files can never be moved does not go round for ever. */
+static bool bears_with(qd_attempt *attempt, const qd_error *cause)
+{
+    qd_store *store = attempt->place->store;
+    qd_error err;
+    if (!qd_store_may_recover(store, cause->status)) {
+        attempt->outcome = FAILED;
+    } else {
+        note_trouble(attempt, cause);
+        if (is_patient(attempt))
+            return true;
+        attempt->outcome = store->blobs->ping(store->blobs, &err) == QD_OK ? LOST : CUT_OFF;
+    }
+    attempt->cause = *cause;
+    return false;
+}
 
 /* Ending */
 
@@ -50,8 +98,8 @@ static qd_status record_result(qd_attempt *attempt, qd_error *err)
 {
     const qd_error *shortfall = attempt->cause.status == QD_OK ? NULL : &attempt->cause;
     const qd_job_outcome shown = {json_string_value(attempt->report), shortfall};
-    QD_TRY(qd_store_deliver(attempt->place->store, &attempt->claim, &attempt->result, shown, err));
-    const char *job = attempt->claim.job.text;
+    QD_TRY(qd_store_deliver(attempt->place->store, &attempt->lease.claim, &attempt->result, shown, err));
+    const char *job = attempt->lease.claim.job.text;
     const char *model = attempt->result.record.id.text;
     if (shortfall)
         qd_log_job(QD_LOG_WARNING, job, "failed with model %s: %s", model, shortfall->message);
@@ -64,7 +112,7 @@ static qd_status record_outcome(qd_attempt *attempt, qd_error *err)
 {
     qd_store *store = attempt->place->store;
     const qd_job_queue *queue = store->records->queue;
-    const qd_claim *claim = &attempt->claim;
+    const qd_claim *claim = &attempt->lease.claim;
     switch (attempt->outcome) {
     case DELIVERED:
         return record_result(attempt, err);
@@ -72,9 +120,15 @@ static qd_status record_outcome(qd_attempt *attempt, qd_error *err)
         QD_TRY(queue->fail(store->records, claim, &attempt->cause, err));
         qd_log_job(QD_LOG_WARNING, claim->job.text, "failed: %s", attempt->cause.message);
         break;
+    case VOID:
+        return QD_CONFLICT;
     case INTERRUPTED:
         QD_TRY(queue->release(store->records, claim, err));
         qd_log_job(QD_LOG_INFO, claim->job.text, "queued again, since its worker is stopping");
+        break;
+    case CUT_OFF:
+        QD_TRY(queue->release(store->records, claim, err));
+        qd_log_job(QD_LOG_WARNING, claim->job.text, "queued again, since the blobs are out of reach");
         break;
     case LOST:
         QD_TRY(queue->retry(store->records, claim, &attempt->cause, err));
@@ -82,13 +136,6 @@ static qd_status record_outcome(qd_attempt *attempt, qd_error *err)
         break;
     }
     return QD_OK;
-}
-
-/* Trouble that may pass, or that another machine may not have, costs an attempt instead of the job. */
-static void blame(qd_attempt *attempt, const qd_error *cause)
-{
-    attempt->outcome = cause->status == QD_UNAVAILABLE ? LOST : FAILED;
-    attempt->cause = *cause;
 }
 
 static void count_time(const qd_attempt *attempt, bool is_recorded)
@@ -100,55 +147,67 @@ static void count_time(const qd_attempt *attempt, bool is_recorded)
     qd_histogram_add(kind, (qd_clock_ms() - attempt->started_ms) / 1000);
 }
 
-static void settle(uv_work_t *work)
+static void settle(void *context)
 {
-    qd_attempt *attempt = work->data;
-    const char *job = attempt->claim.job.text;
-    qd_error err;
-    if (attempt->outcome != DELIVERED)
+    qd_attempt *attempt = context;
+    bool is_delivery = attempt->outcome == DELIVERED;
+    if (!is_delivery)
         qd_order_clear(&attempt->order); /* On a full disk, this may be what makes room for the record. */
+    qd_error err;
     qd_status status = record_outcome(attempt, &err);
-    qd_order_clear(&attempt->order);
-
-    attempt->is_settled = status == QD_OK || status == QD_CONFLICT;
-    if (attempt->is_settled)
+    attempt->must_retry = status != QD_OK && status != QD_CONFLICT;
+    if (!attempt->must_retry) {
+        qd_order_clear(&attempt->order);
         count_time(attempt, status == QD_OK);
-    if (status == QD_CONFLICT) {
-        qd_log_job(QD_LOG_INFO, job, "stopped, since it was cancelled or its lease ran out");
-    } else if (status != QD_OK) {
-        qd_log_job(QD_LOG_ERROR, job, "cannot record how it ended: %s", err.message);
+        if (status == QD_CONFLICT)
+            qd_log_job(QD_LOG_INFO, attempt->job.id.text, "stopped, since it was cancelled or its lease ran out");
+    } else if (is_delivery) {
         qd_error_prefix(&err, "cannot store the result");
-        if (attempt->outcome == DELIVERED)
-            blame(attempt, &err);
+        bears_with(attempt, &err);
+    } else {
+        qd_error_prefix(&err, "cannot record how it ended");
+        note_trouble(attempt, &err);
     }
 }
 
-/* After a failure it is the pool's timer that tries again. At a stop, the job is left to its lease. */
-static void after_settling(uv_work_t *work, int code)
+/* At a stop, the clerk gives the job back, and nobody waits for the porter. */
+static void walk_away(qd_attempt *attempt)
 {
-    (void)code;
-    qd_attempt *attempt = work->data;
-    attempt->phase = attempt->is_settled || attempt->is_interrupted ? OVER : UNSETTLED;
-    if (attempt->phase == OVER)
+    attempt->phase = OVER;
+    qd_lease_release(&attempt->lease);
+}
+
+static void tell_if_over(const qd_attempt *attempt)
+{
+    if (qd_attempt_is_over(attempt))
         attempt->place->on_over(attempt->place->context);
+}
+
+static void after_settling(void *context)
+{
+    qd_attempt *attempt = context;
+    if (attempt->phase == OVER)
+        return;
+    if (!attempt->must_retry) {
+        attempt->phase = OVER;
+        qd_lease_close(&attempt->lease);
+        tell_if_over(attempt);
+    } else if (attempt->is_interrupted) {
+        walk_away(attempt);
+    }
 }
 
 static void begin_settling(qd_attempt *attempt)
 {
     attempt->phase = SETTLING;
-    if (attempt->outcome == LOST && attempt->is_interrupted)
+    if (attempt->lease.is_void)
+        attempt->outcome = VOID;
+    else if (attempt->outcome == LOST && attempt->is_interrupted)
         attempt->outcome = INTERRUPTED;
-    uv_queue_work(attempt->place->loop, &attempt->work, settle, after_settling);
+    qd_aide_ask(attempt->slot.porter, settle, after_settling, attempt);
 }
 
 /* Running */
-
-static void give_up(qd_attempt *attempt)
-{
-    attempt->is_void = true;
-    if (attempt->process)
-        qd_process_kill(attempt->process);
-}
 
 static const char *text_of(const json_t *message, const char *key)
 {
@@ -173,15 +232,11 @@ static void take_result(qd_attempt *attempt, const json_t *message)
 static void on_message(void *context, json_t *message)
 {
     qd_attempt *attempt = context;
-    qd_records *records = attempt->place->store->records;
     const char *stage = text_of(message, "stage");
     const char *code = text_of(message, "code");
     const char *detail = text_of(message, "detail");
     if (stage) {
-        double progress = json_number_value(json_object_get(message, "progress"));
-        qd_error err;
-        if (records->queue->advance(records, &attempt->claim, stage, progress, &err) == QD_CONFLICT)
-            give_up(attempt);
+        qd_lease_report(&attempt->lease, stage, json_number_value(json_object_get(message, "progress")));
     } else if (code && detail) {
         attempt->outcome = FAILED;
         qd_error_set(&attempt->cause, qd_status_from_code(code), "%s", detail);
@@ -194,77 +249,27 @@ static void on_end(void *context, const qd_error *how)
 {
     qd_attempt *attempt = context;
     attempt->process = NULL;
-    if (attempt->outcome == LOST && !attempt->is_void) {
+    if (attempt->outcome == LOST) {
         attempt->cause = *how;
         attempt->outcome = how->status == QD_TIME_LIMIT ? FAILED : LOST;
     }
     begin_settling(attempt);
 }
 
-static void keep_lease(qd_attempt *attempt)
+static void on_lease_answer(void *context)
 {
-    qd_records *records = attempt->place->store->records;
-    int64_t lease_ms = attempt->place->lease_ms;
-    double now_ms = qd_clock_ms();
-    double age_ms = now_ms - attempt->renewed_ms;
-    bool renews = age_ms * QD_RENEWALS_PER_LEASE >= (double)lease_ms;
-    qd_error err;
-    qd_status status = renews ? records->queue->renew(records, &attempt->claim, lease_ms, &err)
-                              : records->queue->check(records, &attempt->claim, &err);
-    if (renews && status == QD_OK)
-        attempt->renewed_ms = now_ms;
-    else if (renews && status != QD_CONFLICT)
-        qd_log_job(QD_LOG_WARNING, attempt->claim.job.text, "cannot renew its lease: %s", err.message);
-    /* Whoever cannot reach the store for a whole lease must take it that the job has gone to another. */
-    if (status == QD_CONFLICT || (status != QD_OK && age_ms >= (double)lease_ms))
-        give_up(attempt);
-}
-
-void qd_attempt_tend(qd_attempt *attempt)
-{
-    if (!attempt->is_void)
-        keep_lease(attempt);
-    if (attempt->phase == UNSETTLED)
-        begin_settling(attempt);
-}
-
-void qd_attempt_interrupt(qd_attempt *attempt)
-{
-    attempt->is_interrupted = true;
-    if (attempt->phase == FETCHING)
-        uv_cancel((uv_req_t *)&attempt->work);
-    else if (attempt->phase == RUNNING)
+    qd_attempt *attempt = context;
+    if (attempt->lease.is_void && attempt->process)
         qd_process_kill(attempt->process);
-    else if (attempt->phase == UNSETTLED)
-        begin_settling(attempt);
+    tell_if_over(attempt);
 }
 
-bool qd_attempt_is_over(const qd_attempt *attempt)
+static void run(qd_attempt *attempt)
 {
-    return attempt->phase == OVER;
-}
-
-/* Starting */
-
-static void fetch(uv_work_t *work)
-{
-    qd_attempt *attempt = work->data;
-    qd_error err;
-    if (qd_order_write(&attempt->order, attempt->place, attempt->slot, &attempt->job, &err) == QD_OK &&
-        qd_local_path_join(&attempt->result.path, attempt->order.folder.text, QD_RESULT_FILE, &err) == QD_OK)
-        attempt->is_ready = true;
-    else
-        blame(attempt, &err);
-}
-
-static void after_fetching(uv_work_t *work, int code)
-{
-    (void)code;
-    qd_attempt *attempt = work->data;
+    const qd_workplace *place = attempt->place;
     const qd_process_listener listener = {.on_message = on_message, .on_end = on_end, .context = attempt};
-    if (!attempt->is_ready || attempt->is_void || attempt->is_interrupted ||
-        qd_process_start(attempt->place->loop, attempt->order.folder.text, attempt->place->limits.seconds, listener,
-                         &attempt->process, &attempt->cause) != QD_OK) {
+    if (qd_process_start(place->loop, attempt->order.folder.text, place->limits.seconds, listener, &attempt->process,
+                         &attempt->cause) != QD_OK) {
         begin_settling(attempt);
         return;
     }
@@ -273,38 +278,120 @@ static void after_fetching(uv_work_t *work, int code)
                qd_process_id(attempt->process));
 }
 
-qd_status qd_attempt_start(const qd_workplace *place, size_t slot, qd_attempt **attempt, qd_error *err)
-{
-    qd_attempt *started = QD_NEW(qd_attempt);
-    if (!started)
-        return qd_fail_memory(err);
-    *started = (qd_attempt){
-        .place = place,
-        .slot = slot,
-        .work.data = started,
-        .started_ms = qd_clock_ms(),
-        .renewed_ms = qd_clock_ms(),
-        .cause = {QD_WORKER_CRASHED, "the worker could not renew its lease"},
-    };
+/* Fetching */
 
+static qd_status lay_out_order(qd_attempt *attempt, qd_error *err)
+{
+    QD_TRY(qd_order_write(&attempt->order, attempt->place, attempt->slot.number, &attempt->job, err));
+    return qd_local_path_join(&attempt->result.path, attempt->order.folder.text, QD_RESULT_FILE, err);
+}
+
+static void fetch(void *context)
+{
+    qd_attempt *attempt = context;
+    qd_error err;
+    attempt->is_ready = lay_out_order(attempt, &err) == QD_OK;
+    if (attempt->is_ready) {
+        attempt->trouble = QD_OK;
+        attempt->troubled_ms = 0;
+        return;
+    }
+    qd_order_clear(&attempt->order);
+    qd_error_prefix(&err, "cannot fetch the inputs");
+    attempt->must_retry = bears_with(attempt, &err);
+}
+
+static void after_fetching(void *context)
+{
+    qd_attempt *attempt = context;
+    if (attempt->phase == OVER)
+        return;
+    if (attempt->is_ready && !attempt->lease.is_void)
+        run(attempt);
+    else if (!attempt->must_retry || attempt->lease.is_void)
+        begin_settling(attempt);
+}
+
+static void begin_fetching(qd_attempt *attempt)
+{
+    attempt->phase = FETCHING;
+    qd_aide_ask(attempt->slot.porter, fetch, after_fetching, attempt);
+}
+
+/* The attempt */
+
+qd_status qd_attempt_claim(const qd_workplace *place, qd_attempt **attempt, qd_error *err)
+{
+    qd_attempt *claimed = QD_NEW(qd_attempt);
+    if (!claimed)
+        return qd_fail_memory(err);
     qd_records *records = place->store->records;
-    qd_status status = records->queue->claim(records, (qd_claimant){place->lease_ms, .has_gpu = true}, &started->claim,
-                                             &started->job, err);
+    double now_ms = qd_clock_ms();
+    *claimed = (qd_attempt){
+        .place = place,
+        .lease = {records, .on_answer = on_lease_answer, .context = claimed, .span_ms = place->lease_ms,
+                  .renewed_ms = now_ms},
+        .started_ms = now_ms,
+    };
+    const qd_claimant claimant = {place->lease_ms, .has_gpu = place->takes_gpu_jobs};
+    qd_status status = records->queue->claim(records, claimant, &claimed->lease.claim, &claimed->job, err);
     if (status != QD_OK) {
-        qd_free(started);
+        qd_free(claimed);
         return status;
     }
-    if (started->job.claims == 1)
-        qd_histogram_add(&place->times->queued, (double)(started->job.started_at - started->job.created_at) / 1000);
-    uv_queue_work(place->loop, &started->work, fetch, after_fetching);
-    *attempt = started;
+    if (claimed->job.claims == 1)
+        qd_histogram_add(&place->times->queued, (double)(claimed->job.started_at - claimed->job.created_at) / 1000);
+    *attempt = claimed;
     return QD_OK;
+}
+
+void qd_attempt_begin(qd_attempt *attempt, qd_slot slot)
+{
+    attempt->slot = slot;
+    attempt->lease.clerk = slot.clerk;
+    begin_fetching(attempt);
+}
+
+void qd_attempt_tend(qd_attempt *attempt)
+{
+    qd_lease_tend(&attempt->lease);
+    bool is_waiting = !qd_aide_is_busy(attempt->slot.porter);
+    bool is_late = attempt->is_interrupted && qd_clock_ms() - attempt->interrupted_ms >= PARTING_GRACE_MS;
+    if (attempt->phase == FETCHING && is_waiting)
+        begin_fetching(attempt);
+    else if (attempt->phase == SETTLING && is_waiting)
+        begin_settling(attempt);
+    else if (attempt->phase == SETTLING && is_late)
+        walk_away(attempt);
+}
+
+void qd_attempt_interrupt(qd_attempt *attempt)
+{
+    attempt->is_interrupted = true;
+    attempt->interrupted_ms = qd_clock_ms();
+    if (attempt->phase == FETCHING)
+        walk_away(attempt);
+    else if (attempt->phase == RUNNING)
+        qd_process_kill(attempt->process);
+    else
+        qd_attempt_tend(attempt);
+}
+
+bool qd_attempt_is_over(const qd_attempt *attempt)
+{
+    return attempt->phase == OVER && !qd_aide_is_busy(attempt->slot.clerk);
+}
+
+bool qd_attempt_met_outage(const qd_attempt *attempt)
+{
+    return attempt->outcome == CUT_OFF;
 }
 
 void qd_attempt_destroy(qd_attempt *attempt)
 {
     if (!attempt)
         return;
+    qd_order_clear(&attempt->order);
     qd_job_record_deinit(&attempt->job);
     json_decref(attempt->report);
     qd_free(attempt);

@@ -55,11 +55,12 @@ static qd_status write_next(stream *self, qd_error *err)
     while (!qd_job_state_is_final(self->job.state) && !qd_request_should_end(self->request)) {
         qd_job_record job;
         qd_status status = records->jobs->await_change(records, &self->job, QD_WAIT_SLICE_MS, &job, err);
-        if (status != QD_OK)
-            return status == QD_NOT_FOUND ? QD_OK : status;
-        if (qd_job_has_moved(&self->job, &job))
+        if (status == QD_OK && qd_job_has_moved(&self->job, &job))
             return write_event(self, &job, err);
-        qd_job_record_deinit(&job);
+        if (status == QD_OK)
+            qd_job_record_deinit(&job);
+        else if (!qd_jobs_sit_out(status))
+            return status == QD_NOT_FOUND ? QD_OK : status;
         if (qd_clock_ms() >= deadline_ms) {
             qd_bytes_append_text(&self->text, ": keep-alive\n\n");
             break;

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "api/http/listing.h"
 #include "api/http/reply.h"
@@ -76,17 +77,29 @@ qd_status qd_jobs_wait_seconds(const qd_request *request, double *seconds, qd_er
                    text);
 }
 
-qd_status qd_jobs_await(const qd_request *request, const char *id, double seconds, qd_job_record *job, qd_error *err)
+bool qd_jobs_sit_out(qd_status status)
+{
+    if (status == QD_UNAVAILABLE)
+        usleep(QD_WAIT_SLICE_MS * 1000);
+    return status == QD_UNAVAILABLE;
+}
+
+qd_status qd_jobs_await(const qd_request *request, double seconds, qd_job_record *job, qd_error *err)
 {
     qd_records *records = request->service->store->records;
     double deadline_ms = qd_clock_ms() + seconds * 1e3;
-    for (;;) {
+    while (!qd_job_state_is_final(job->state) && qd_clock_ms() < deadline_ms && !qd_request_should_end(request)) {
         double left_ms = ceil(deadline_ms - qd_clock_ms());
-        QD_TRY(records->jobs->await(records, id, (int)QD_CLAMP(left_ms, 0, QD_WAIT_SLICE_MS), job, err));
-        if (qd_job_state_is_final(job->state) || qd_clock_ms() >= deadline_ms || qd_request_should_end(request))
-            return QD_OK;
+        qd_job_record later;
+        qd_status status =
+            records->jobs->await(records, job->id.text, (int)QD_CLAMP(left_ms, 0, QD_WAIT_SLICE_MS), &later, err);
+        if (qd_jobs_sit_out(status))
+            continue;
         qd_job_record_deinit(job);
+        QD_TRY(status);
+        *job = later;
     }
+    return QD_OK;
 }
 
 /* Takes over the record. */
@@ -122,8 +135,10 @@ qd_status qd_jobs_get(qd_request *request, qd_error *err)
 {
     double seconds;
     QD_TRY(qd_jobs_wait_seconds(request, &seconds, err));
+    qd_records *records = request->service->store->records;
     qd_job_record job;
-    QD_TRY(qd_jobs_await(request, request->parameters[0], seconds, &job, err));
+    QD_TRY(records->jobs->get(records, request->parameters[0], &job, err));
+    QD_TRY(qd_jobs_await(request, seconds, &job, err));
     return reply_job(request, &job, err);
 }
 

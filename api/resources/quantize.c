@@ -193,10 +193,7 @@ qd_status qd_quantize_post(qd_request *request, qd_error *err)
     qd_body_deinit(&request->body); /* Its files are not to be held through a long wait. */
 
     const qd_id id = job.id;
-    if (wait_seconds > 0) {
-        qd_job_record_deinit(&job);
-        QD_TRY(qd_jobs_await(request, id.text, wait_seconds, &job, err));
-    }
+    QD_TRY(qd_jobs_await(request, wait_seconds, &job, err));
     bool waited_to_the_end = wait_seconds > 0 && qd_job_state_is_final(job.state);
     json_t *description = qd_jobs_describe(&job);
     qd_job_record_deinit(&job);

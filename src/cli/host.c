@@ -3,14 +3,17 @@
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/cpu.h"
 #include "base/log.h"
 #include "base/numbers.h"
+#include "engine/devices.h"
 
 enum {
     CORES_PER_WORKER = 4,
     DEFAULT_LEASE_S = 30,
+    LONGEST_STOP_S = 20, /* Kubernetes allows 30 by default. */
 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
@@ -56,10 +59,35 @@ static void begin_stop(host *self)
         uv_close((uv_handle_t *)&self->watchers[i], NULL);
 }
 
+/* A server that hangs must not hold the process. Ending it here is as safe as a crash. */
+static void *end_a_late_stop(void *unused)
+{
+    (void)unused;
+    sleep(LONGEST_STOP_S);
+    qd_log(QD_LOG_WARNING, "leaving without the store's answer, after %d seconds", LONGEST_STOP_S);
+    _exit(EXIT_SUCCESS);
+}
+
+/* The thread takes no signals, so that ignore_hangups holds for it too. */
+static void bound_the_stop(void)
+{
+    sigset_t all;
+    sigset_t usual;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &usual);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, end_a_late_stop, NULL) == 0)
+        pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &usual, NULL);
+}
+
 static void on_stop_signal(uv_signal_t *watcher, int number)
 {
     qd_log(QD_LOG_INFO, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
-    begin_stop(watcher->data);
+    host *self = watcher->data;
+    if (self->parts.store->is_shared)
+        bound_the_stop();
+    begin_stop(self);
 }
 
 static void on_hangup(uv_signal_t *watcher, int number)
@@ -107,12 +135,13 @@ static void ignore_hangups(host *self)
     uv_run(self->parts.loop, UV_RUN_DEFAULT);
 }
 
-static qd_pool_options pool_options(const qd_host_settings *settings)
+static qd_pool_options pool_options(const qd_host_settings *settings, bool has_gpu)
 {
     qd_pool_options options = settings->pool;
     size_t share = QD_CLAMP(qd_cpu_count() / QD_MAX(options.workers, 1), 1, QD_MAX_THREADS);
     options.job_threads = settings->compute.threads ? settings->compute.threads : share;
     options.device = settings->compute.device;
+    options.has_gpu = has_gpu;
     qd_complete_job_limits(&options);
     return options;
 }
@@ -127,7 +156,8 @@ static qd_status start(host *self, const qd_host_settings *settings, qd_error *e
     /* Archives are unpacked there. In a container, /tmp is often small, and in memory. */
     if (setenv("TMPDIR", parts->store->scratch.text, false) != 0)
         return qd_fail_memory(err);
-    QD_TRY(qd_pool_create(parts->loop, parts->store, pool_options(settings), &parts->pool, err));
+    QD_TRY(qd_choose_device(settings->compute.device, 0, &parts->device, err));
+    QD_TRY(qd_pool_create(parts->loop, parts->store, pool_options(settings, parts->device != NULL), &parts->pool, err));
     return self->guest->start(self->guest->context, parts, err);
 }
 
@@ -142,6 +172,7 @@ qd_status qd_host_run(const qd_host_settings *settings, const qd_guest *guest, q
     uv_run(self.parts.loop, UV_RUN_DEFAULT);
 
     guest->finish(guest->context);
+    qd_device_close(self.parts.device);
     qd_pool_destroy(self.parts.pool);
     qd_store_close(self.parts.store);
     ignore_hangups(&self);

@@ -7,6 +7,7 @@
 #include "cli/limits.h"
 #include "cli/options.h"
 #include "cli/storage.h"
+#include "device/device.h"
 #include "worker/pool.h"
 
 enum {
@@ -51,6 +52,7 @@ typedef struct qd_host_parts {
     uv_loop_t *loop;
     qd_store *store;
     qd_pool *pool;
+    qd_device *device; /* NULL for the CPU. */
 } qd_host_parts;
 
 /* All are called on the main thread. The last two are called once each, also after a failed start. */

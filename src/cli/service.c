@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "engine/devices.h"
 
 typedef struct service {
     const qd_service_settings *settings;
@@ -52,14 +51,10 @@ static qd_status start_front_end(service *self, qd_error *err)
 static qd_status start_worker(service *self, qd_error *err)
 {
     const qd_host_settings *host = &self->settings->host;
-    qd_device **device = &self->options.inference.device;
     if (self->settings->listen)
         QD_TRY(qd_server_create(&self->options, &self->server, err));
     qd_log(QD_LOG_INFO, "quantd %s started as a worker: data %s, workers %zu, device %s", QD_VERSION,
-           host->store.folder, host->pool.workers, qd_device_name(*device));
-    /* It was opened only to be checked. Its memory is for the jobs. */
-    qd_device_close(*device);
-    *device = NULL;
+           host->store.folder, host->pool.workers, qd_device_name(self->options.inference.device));
     return QD_OK;
 }
 
@@ -69,7 +64,7 @@ static qd_status start(void *context, const qd_host_parts *parts, qd_error *err)
     qd_server_options *options = &self->options;
     options->store = parts->store;
     options->pool = parts->pool;
-    QD_TRY(qd_choose_device(self->settings->host.compute.device, 0, &options->inference.device, err));
+    options->inference.device = parts->device;
     QD_TRY(options->is_for_worker ? start_worker(self, err) : start_front_end(self, err));
     if (!self->server)
         return QD_OK;
@@ -121,7 +116,6 @@ static void finish(void *context)
     service *self = context;
     qd_server_destroy(self->server);
     qd_threads_destroy(self->options.inference.threads);
-    qd_device_close(self->options.inference.device);
 }
 
 /* The secrets come first, so that a mistake in them is found before the store is touched. */

@@ -19,6 +19,7 @@ qd_status qd_scratch_check_room(const qd_local_path *scratch, uint64_t bytes, qd
 typedef struct qd_staged_file {
     qd_file_record record; /* Its kind, id and size. */
     qd_local_path path;
+    qd_blob blob; /* Has a sequence number if an unfinished delivery has moved the bytes there. */
 } qd_staged_file;
 
 /* A staged file that is written, and hashed, piece by piece. */

@@ -9,6 +9,14 @@ enum {
     REMOVAL_MS = 10 * 60 * 1000,   /* After this long, a blob that is not gone is removed again. */
 };
 
+/* Servers fail in many ways that somebody mends: expired credentials, a full disk, a replica that is read-only. */
+bool qd_store_may_recover(const qd_store *store, qd_status status)
+{
+    if (!store->is_shared)
+        return status == QD_UNAVAILABLE;
+    return status != QD_OK && status != QD_CONFLICT && status != QD_NOT_FOUND && status != QD_DAMAGED;
+}
+
 qd_status qd_store_resolve(qd_store *store, qd_file_kind kind, const char *reference, qd_file_record *file,
                            qd_error *err)
 {
@@ -148,9 +156,11 @@ qd_status qd_store_add_job(qd_store *store, const qd_submission *submission, con
 qd_status qd_store_deliver(qd_store *store, const qd_claim *claim, qd_staged_file *result, qd_job_outcome outcome,
                            qd_error *err)
 {
-    held_blobs held = {0};
-    qd_status status = hold_and_put(store, &held, &result->record, &result->path, err);
-    if (status == QD_OK)
-        status = store->records->queue->deliver(store->records, claim, &result->record, outcome, err);
-    return let_go(store, &held, status);
+    held_blobs held = {{result->blob}, .count = result->blob.sequence ? 1 : 0};
+    if (held.count == 0 && hold_and_put(store, &held, &result->record, &result->path, err) != QD_OK)
+        return let_go(store, &held, qd_error_failure(err));
+    qd_status status = store->records->queue->deliver(store->records, claim, &result->record, outcome, err);
+    bool is_unfinished = qd_store_may_recover(store, status);
+    result->blob = is_unfinished ? held.items[0] : (qd_blob){0};
+    return is_unfinished ? status : let_go(store, &held, status);
 }

@@ -23,6 +23,7 @@ typedef struct qd_store {
     qd_records *records;
     qd_blobs *blobs;
     qd_local_path scratch;
+    bool is_shared;
 
     int folder_lock;
     pthread_mutex_t collecting; /* Only so that a removal does not return while another thread has its blob in hand. */
@@ -35,6 +36,9 @@ qd_status qd_store_open(const char *folder, qd_store **store, qd_error *err);
 /* Opens a data folder only to read it, whether or not it is in use. */
 qd_status qd_store_inspect(const char *folder, qd_store **store, qd_error *err);
 void qd_store_close(qd_store *store);
+
+/* Whether a call that has failed so may succeed later. */
+bool qd_store_may_recover(const qd_store *store, qd_status status);
 
 /* Finds a file by its id or, if it is a model, by a name. */
 qd_status qd_store_resolve(qd_store *store, qd_file_kind kind, const char *reference, qd_file_record *file,
@@ -56,6 +60,9 @@ qd_status qd_store_remove_file(qd_store *store, const qd_file_record *file, qd_e
 /* `paths` has the scratch file of each input that the submission marks as uploaded. */
 qd_status qd_store_add_job(qd_store *store, const qd_submission *submission, const qd_local_path paths[QD_INPUT_COUNT],
                            qd_job_record *job, qd_error *err);
+
+/* After a failure that the store may recover from, call it again with the same result: bytes that were put stay held.
+ */
 qd_status qd_store_deliver(qd_store *store, const qd_claim *claim, qd_staged_file *result, qd_job_outcome outcome,
                            qd_error *err);
 

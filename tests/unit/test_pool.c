@@ -10,12 +10,13 @@ static qd_blobs real_blobs;
 static qd_job_queue real_queue;
 static qd_job_queue queue;
 static atomic_int renewals;
+static atomic_int refusals;
 static atomic_int outlasted_transfers;
+static atomic_bool must_stop;
+static double lease_s;
 
 static int act_as_job(const char *job_folder)
 {
-    if (getenv("JOBS_HANG"))
-        sleep(LONG_MS / 1000);
     qd_local_path result;
     if (qd_local_path_join(&result, job_folder, QD_RESULT_FILE, &err) != QD_OK ||
         qd_file_write(result.text, "abc", 3, QD_NO_SYNC, &err) != QD_OK)
@@ -40,6 +41,10 @@ static qd_status count_renewal(qd_records *self, const qd_claim *claim, int64_t 
 
 static void bend_the_store(void)
 {
+    refusals = 0;
+    outlasted_transfers = 0;
+    must_stop = false;
+    lease_s = 0.04;
     real_blobs = *store->blobs;
     real_queue = *records->queue;
     queue = real_queue;
@@ -56,7 +61,7 @@ typedef struct watch {
 static void stop_once_it_has_ended(uv_timer_t *timer)
 {
     const watch *watched = timer->data;
-    if (!qd_job_state_is_final(get_job(watched->job).state))
+    if (!must_stop && !qd_job_state_is_final(get_job(watched->job).state))
         return;
     qd_pool_stop(watched->pool);
     uv_close((uv_handle_t *)timer, NULL);
@@ -68,7 +73,7 @@ static qd_job_record run_pool_for(qd_id job)
     uv_timer_t timer;
     watch watched = {.job = job};
     assert_int_equal(uv_loop_init(&loop), 0);
-    const qd_pool_options options = {.workers = 1, .lease_s = 0.04, .retention_s = INFINITY};
+    const qd_pool_options options = {.workers = 1, .lease_s = lease_s, .retention_s = INFINITY};
     OK(qd_pool_create(&loop, store, options, &watched.pool, &err));
     uv_timer_init(&loop, &timer);
     timer.data = &watched;
@@ -125,25 +130,32 @@ static void the_job_of_a_silent_pool_is_taken_over(void **state)
     assert_int_equal(job.attempts, 2);
 }
 
+static qd_status fail_for_now(qd_error *why)
+{
+    refusals++;
+    return qd_fail(why, QD_UNAVAILABLE, "out of reach");
+}
+
 static qd_status fail_to_renew(qd_records *self, const qd_claim *claim, int64_t lease_ms, qd_error *why)
 {
     (void)self;
     (void)claim;
     (void)lease_ms;
-    return qd_fail(why, QD_UNAVAILABLE, "out of reach");
+    renewals++;
+    return fail_for_now(why);
 }
 
-static void a_pool_that_cannot_renew_kills_its_process(void **state)
+static void a_job_outlasts_renewals_that_fail(void **state)
 {
     (void)state;
     qd_id id = add_job("{}");
     bend_the_store();
     queue.renew = fail_to_renew;
-    setenv("JOBS_HANG", "1", true);
+    store->blobs->fetch = fetch_slowly;
     qd_job_record job = run_pool_for(id);
-    unsetenv("JOBS_HANG");
-    assert_int_equal(job.attempts, QD_MAX_ATTEMPTS);
-    assert_non_null(strstr(job.error.message, "could not renew its lease"));
+    assert_int_equal(outlasted_transfers, 1);
+    assert_int_equal(job.state, QD_JOB_SUCCEEDED);
+    assert_int_equal(job.attempts, 1);
 }
 
 static qd_status fail_to_put_once(qd_blobs *blobs, const qd_blob *blob, const char *source, qd_error *why)
@@ -151,18 +163,93 @@ static qd_status fail_to_put_once(qd_blobs *blobs, const qd_blob *blob, const ch
     (void)blob;
     (void)source;
     blobs->put = real_blobs.put;
-    return qd_fail(why, QD_UNAVAILABLE, "out of reach");
+    return fail_for_now(why);
 }
 
-static void passing_trouble_with_the_blobs_costs_only_an_attempt(void **state)
+static qd_status fail_to_deliver_once(qd_records *self, const qd_claim *claim, qd_file_record *result,
+                                      qd_job_outcome outcome, qd_error *why)
+{
+    return refusals < 2 ? fail_for_now(why) : real_queue.deliver(self, claim, result, outcome, why);
+}
+
+static void a_result_is_kept_until_the_store_takes_it(void **state)
 {
     (void)state;
     qd_id id = add_job("{}");
     bend_the_store();
+    lease_s = 1;
     store->blobs->put = fail_to_put_once;
+    queue.deliver = fail_to_deliver_once;
+    qd_job_record job = run_pool_for(id);
+    assert_int_equal(refusals, 2);
+    assert_int_equal(job.state, QD_JOB_SUCCEEDED);
+    assert_int_equal(job.claims, 1);
+}
+
+static qd_status fail_to_fetch(qd_blobs *blobs, const qd_blob *blob, qd_fetched *file, qd_error *why)
+{
+    (void)blobs;
+    (void)blob;
+    (void)file;
+    return fail_for_now(why);
+}
+
+static void a_file_that_never_comes_uses_up_the_attempts(void **state)
+{
+    (void)state;
+    qd_id id = add_job("{}");
+    bend_the_store();
+    store->blobs->fetch = fail_to_fetch;
+    qd_job_record job = run_pool_for(id);
+    assert_int_equal(job.attempts, QD_MAX_ATTEMPTS);
+    assert_non_null(strstr(job.error.message, "cannot fetch the inputs: out of reach"));
+}
+
+/* The first ping is the attempt's, and the rest are the pool's before it claims again. */
+static qd_status come_back_after_pings(qd_blobs *blobs, qd_error *why)
+{
+    static int pings;
+    if (++pings < 4)
+        return fail_for_now(why);
+    blobs->fetch = real_blobs.fetch;
+    return QD_OK;
+}
+
+static void a_long_outage_of_the_blobs_costs_no_attempt(void **state)
+{
+    (void)state;
+    qd_id id = add_job("{}");
+    bend_the_store();
+    store->blobs->fetch = fail_to_fetch;
+    store->blobs->ping = come_back_after_pings;
     qd_job_record job = run_pool_for(id);
     assert_int_equal(job.state, QD_JOB_SUCCEEDED);
-    assert_int_equal(job.attempts, 2);
+    assert_int_equal(job.attempts, 1);
+    assert_int_equal(job.claims, 2);
+}
+
+/* It ends only when the job is back in the queue. */
+static qd_status fetch_past_the_stop(qd_blobs *blobs, const qd_blob *blob, qd_fetched *file, qd_error *why)
+{
+    must_stop = true;
+    int64_t counts[QD_JOB_STATE_COUNT] = {0};
+    const double deadline_ms = qd_clock_ms() + 60000;
+    while (records->jobs->count(records, counts, why) == QD_OK && !counts[QD_JOB_QUEUED] && qd_clock_ms() < deadline_ms)
+        usleep(1000);
+    outlasted_transfers += (int)counts[QD_JOB_QUEUED];
+    return real_blobs.fetch(blobs, blob, file, why);
+}
+
+static void a_stop_gives_a_job_back_in_mid_transfer(void **state)
+{
+    (void)state;
+    qd_id id = add_job("{}");
+    bend_the_store();
+    store->blobs->fetch = fetch_past_the_stop;
+    qd_job_record job = run_pool_for(id);
+    assert_int_equal(outlasted_transfers, 1);
+    assert_int_equal(job.state, QD_JOB_QUEUED);
+    assert_int_equal(job.attempts, 0);
 }
 
 int main(int argc, char **argv)
@@ -172,8 +259,11 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(the_lease_is_renewed_during_transfers),
         TEST(the_job_of_a_silent_pool_is_taken_over),
-        TEST(a_pool_that_cannot_renew_kills_its_process),
-        TEST(passing_trouble_with_the_blobs_costs_only_an_attempt),
+        TEST(a_job_outlasts_renewals_that_fail),
+        TEST(a_result_is_kept_until_the_store_takes_it),
+        TEST(a_file_that_never_comes_uses_up_the_attempts),
+        TEST(a_long_outage_of_the_blobs_costs_no_attempt),
+        TEST(a_stop_gives_a_job_back_in_mid_transfer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
