@@ -70,6 +70,9 @@ qd_status qd_reply_stream(qd_request *request, const char *type, MHD_ContentRead
         MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, piece_bytes, read, context, release);
     if (!response)
         release(context);
+    /* Even after HEAD, libmicrohttpd would send a last chunk, which the client takes for its next answer. */
+    else if (strcmp(request->method, "HEAD") == 0)
+        MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
     QD_TRY(set_response(request, MHD_HTTP_OK, response, err));
     return qd_reply_header(request, MHD_HTTP_HEADER_CONTENT_TYPE, err, "%s", type);
 }

@@ -75,5 +75,8 @@ def test_a_client_that_hangs_up_frees_its_thread(service):
 def test_head_does_not_wait_and_an_unknown_job_is_a_problem(service):
     job_id = service.submit(dense_model())
     assert service.request("HEAD", f"/jobs/{job_id}/events", 200).headers["Content-Type"] == "text/event-stream"
+    with service.connect() as connection:
+        connection.sendall(f"HEAD /jobs/{job_id}/events HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        assert connection.makefile("rb").read().partition(b"\r\n\r\n")[2] == b""
     assert service.job(job_id)["state"] == "queued"
     assert_problem(service.get("/jobs/0123/events", 404), "not_found")
