@@ -34,6 +34,13 @@ typedef struct exchange {
     qd_error *err;
 } exchange;
 
+void qd_http_configure(qd_http *http, const qd_http_options *options)
+{
+    http->options = *options;
+    http->options.connect_s = options->connect_s > 0 ? options->connect_s : DEFAULT_CONNECT_S;
+    http->options.stall_s = options->stall_s > 0 ? options->stall_s : DEFAULT_STALL_S;
+}
+
 qd_status qd_http_create(const qd_http_options *options, qd_http **http, qd_error *err)
 {
     qd_http *self = QD_NEW(qd_http);
@@ -43,9 +50,7 @@ qd_status qd_http_create(const qd_http_options *options, qd_http **http, qd_erro
         qd_free(self);
         return qd_fail_memory(err);
     }
-    self->options = *options;
-    self->options.connect_s = options->connect_s > 0 ? options->connect_s : DEFAULT_CONNECT_S;
-    self->options.stall_s = options->stall_s > 0 ? options->stall_s : DEFAULT_STALL_S;
+    qd_http_configure(self, options);
     *http = self;
     return QD_OK;
 }
@@ -209,6 +214,7 @@ static bool configure_request(exchange *self)
     }
     if (strcmp(request->method, "HEAD") == 0)
         curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, request->keeps_dot_segments ? 1L : 0L);
     curl_easy_setopt(curl, CURLOPT_HTTPHEADER, self->headers);
     return curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method) == CURLE_OK &&
            curl_easy_setopt(curl, CURLOPT_URL, request->url) == CURLE_OK;

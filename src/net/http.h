@@ -25,6 +25,9 @@ typedef struct qd_http_options {
 qd_status qd_http_create(const qd_http_options *options, qd_http **http, qd_error *err);
 void qd_http_destroy(qd_http *http);
 
+/* Gives it other options for its next requests. */
+void qd_http_configure(qd_http *http, const qd_http_options *options);
+
 /* What a request carries; zero it for nothing. It is read as it is sent, perhaps twice, and never past its end. */
 typedef struct qd_http_body {
     uint64_t bytes;
@@ -51,6 +54,7 @@ typedef struct qd_http_request {
     qd_http_sink *sink;
     void *context;
     size_t most_bytes;
+    bool keeps_dot_segments; /* Whether /./ and /../ in the path are sent, instead of being resolved. */
 } qd_http_request;
 
 typedef struct qd_http_answer {

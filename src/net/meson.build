@@ -1,2 +1,3 @@
 service_deps += [dependency('libcurl', version: '>=7.87')]
 service_sources += files('http.c', 'retry.c')
+subdir('s3')

@@ -1,9 +1,11 @@
-"""Fixtures for the tests of operators."""
+"""Fixtures that many tests share."""
 
 import os
 
 import numpy as np
 import pytest
+
+from s3 import S3Server
 
 # These tests are of the CPU and the test device, even on a machine that has a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
@@ -17,3 +19,10 @@ def isa(request, monkeypatch):
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    """For tests that are marked `needs_services`. Each takes a `new_url()`, and leaves the server running."""
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server

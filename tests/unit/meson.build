@@ -69,5 +69,8 @@ if sanitizer.startswith('address') or (sanitizer == 'none' and not meson.is_cros
   )
 endif
 
+# Likewise, for tests/python/test_s3.py.
+executable('ask_s3', '../tools/ask_s3.c', dependencies: [service, faults])
+
 # Likewise, for tests/python/test_block_spelling.py.
 executable('spell_blocks', '../tools/spell_blocks.c', dependencies: core)
