@@ -102,6 +102,11 @@ def test_a_pool_has_its_own_values_over_the_defaults():
     assert not re.search("nvidia|cuda|spot", json.dumps(cpu))
 
 
+def test_a_null_lifts_a_limit_of_a_pool():
+    template = pod_templates(render(pool(resources={"limits": {"cpu": None}})))["quantd-worker-cpu"]
+    assert container(template)["resources"]["limits"] == {"memory": "8Gi"}
+
+
 def test_selectors_pick_the_right_pods():
     def picked(selector):
         return [name for name, pod in pods.items() if selector.items() <= pod["metadata"]["labels"].items()]
@@ -157,6 +162,8 @@ REFUSALS = [
     (pool(jobs=0), "/workers/cpu/jobs"),
     (CLUSTER | {"workers": {"Big_One": {}}}, "Big_One"),
     (CLUSTER | {"blobs": {"url": "models"}}, "/blobs/url"),
+    ({"tls": None}, "missing property 'tls'"),
+    ({"server": {"autoscaling": KEDA}}, "only workers scale"),
     ({"server": {"replicas": 2}}, "only one pod can use the volume"),
     (CLUSTER | {"mode": "single"}, "set mode to cluster"),
     (CLUSTER | {"database": {}}, "needs PostgreSQL"),

@@ -20,6 +20,12 @@ Deployment's name. Each has its values with the defaults filled in and the commo
 
 {{- range $poolName, $values := .Values.workers }}
   {{- $pool := mergeOverwrite (deepCopy $.Values.workerDefaults) $values }}
+  {{- /* Helm lets a null remove only the defaults that it merges itself. */}}
+  {{- range $amounts := $pool.resources }}
+    {{- range $resource, $amount := $amounts }}
+      {{- if kindIs "invalid" $amount }}{{ $_ := unset $amounts $resource }}{{ end }}
+    {{- end }}
+  {{- end }}
   {{- if kindIs "invalid" $pool.replicas }}{{ $_ := set $pool "replicas" 1 }}{{ end }}
   {{- $_ := set $pool "jobs" ($pool.jobs | default (max 1 $pool.gpus)) }}
   {{- $labels := merge (dict "app.kubernetes.io/component" "worker" "quantd/pool" $poolName) $selector }}

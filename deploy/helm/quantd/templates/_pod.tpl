@@ -164,7 +164,7 @@ topologySpreadConstraints:
 {{- define "quantd.pod" -}}
 {{- $values := .root.Values -}}
 metadata:
-  labels: {{- merge (dict) .group.selector .group.podLabels | toYaml | nindent 4 }}
+  labels: {{- merge (dict) .group.selector (.group.podLabels | default dict) | toYaml | nindent 4 }}
   annotations:
     {{- /* quantd reads its secrets as it starts, so new ones must replace the pods. */}}
     checksum/secrets: {{ include "quantd.givenSecrets" .root | sha256sum | quote }}

@@ -6,7 +6,9 @@
 
 {{- define "quantd.checkMode" }}
   {{- $database := or .database.url .database.existingSecret }}
-  {{- if eq .mode "single" }}
+  {{- if .server.autoscaling }}
+    {{- fail "server.autoscaling: only workers scale on the queue. Set workers.NAME.autoscaling" }}
+  {{- else if eq .mode "single" }}
     {{- if or $database .blobs.url .workers }}
       {{- fail "database, blobs and workers are for several pods: set mode to cluster, or leave them out" }}
     {{- else if gt (int .server.replicas) 1 }}
