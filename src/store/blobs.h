@@ -44,4 +44,14 @@ qd_status qd_folder_blobs_open(const char *folder, qd_blobs **blobs, qd_error *e
 /* Opens one that is there, and changes nothing in it. */
 qd_status qd_folder_blobs_inspect(const char *folder, qd_blobs **blobs, qd_error *err);
 
+/* Opens or begins a store at s3://BUCKET/PREFIX, with the variables of docs/s3.md. The bucket must be there. Copies are
+ * cached in a folder, best on the file system of the scratch files. While the server is down, calls fail with
+ * QD_UNAVAILABLE, most of them after trying for 20 seconds; what it refuses is QD_IO_ERROR. */
+qd_status qd_s3_blobs_open(const char *url, const char *cache_folder, size_t cache_bytes, qd_blobs **blobs,
+                           qd_error *err);
+
+/* Opens one that is there, and changes nothing in it. It caches nothing, and so empties a cache that is in the folder.
+ */
+qd_status qd_s3_blobs_inspect(const char *url, const char *cache_folder, qd_blobs **blobs, qd_error *err);
+
 #endif

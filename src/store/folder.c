@@ -1,58 +1,26 @@
-/* Blobs in a folder: FORMAT holds the version of the layout, and each blob is the file models/ID or datasets/ID. Since
- * format 2, a copy other than 0 is ID.COPY. */
+/* Blobs in a folder, laid out as shelves.h says. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/numbers.h"
 #include "store/integrity.h"
-
-enum {
-    FORMAT = 2
-};
-
-static const char *const shelf_names[] = {[QD_MODEL_FILE] = "models", [QD_DATASET_FILE] = "datasets"};
+#include "store/shelves.h"
 
 typedef struct folder_blobs {
     qd_blobs blobs;
-    qd_local_path shelves[QD_COUNT(shelf_names)];
+    qd_local_path shelves[QD_SHELF_COUNT];
     qd_integrity *integrity;
 } folder_blobs;
 
-typedef struct file_name {
-    char text[sizeof(qd_id) + 24];
-} file_name;
-
-static file_name name_of(const qd_blob *blob)
-{
-    file_name name;
-    if (blob->copy == 0)
-        snprintf(name.text, sizeof name.text, "%s", blob->id.text);
-    else
-        snprintf(name.text, sizeof name.text, "%s.%" PRId64, blob->id.text, blob->copy);
-    return name;
-}
-
-/* False for a name that no blob has. */
-static bool parse_name(const char *name, qd_blob *blob)
-{
-    const char *dot = strchr(name, '.');
-    blob->id = qd_id_from(name);
-    blob->copy = dot ? strtoll(dot + 1, NULL, 10) : 0;
-    return qd_is_digest(blob->id.text) && strcmp(name_of(blob).text, name) == 0;
-}
-
 static qd_status locate(qd_blobs *blobs, const qd_blob *blob, qd_local_path *path, qd_error *err)
 {
-    if (!qd_is_digest(blob->id.text))
-        return qd_fail(err, QD_INTERNAL, "'%s' is not the id of a blob", blob->id.text);
-    return qd_local_path_join(path, ((folder_blobs *)blobs)->shelves[blob->kind].text, name_of(blob).text, err);
+    qd_blob_name name;
+    QD_TRY(qd_blob_name_make(blob, &name, err));
+    return qd_local_path_join(path, ((folder_blobs *)blobs)->shelves[blob->kind].text, name.text, err);
 }
 
 static qd_status put_blob(qd_blobs *blobs, const qd_blob *blob, const char *source, qd_error *err)
@@ -94,7 +62,7 @@ static qd_status list_shelf(qd_blobs *blobs, qd_file_kind kind, qd_blob_visitor 
     qd_status status = QD_OK;
     for (const struct dirent *entry; status == QD_OK && (entry = readdir(listing));) {
         qd_blob blob = {.kind = kind};
-        if (parse_name(entry->d_name, &blob))
+        if (qd_blob_name_parse(entry->d_name, &blob))
             status = visit(context, &blob, err);
     }
     closedir(listing);
@@ -116,7 +84,7 @@ static qd_status remove_blob(qd_blobs *blobs, const qd_blob *blob, qd_error *err
 
 static qd_status ping(qd_blobs *blobs, qd_error *err)
 {
-    for (size_t kind = 0; kind < QD_COUNT(shelf_names); kind++)
+    for (size_t kind = 0; kind < QD_SHELF_COUNT; kind++)
         QD_TRY(qd_local_path_check_writable(&((folder_blobs *)blobs)->shelves[kind], err));
     return QD_OK;
 }
@@ -127,49 +95,35 @@ static void destroy(qd_blobs *blobs)
     qd_free(blobs);
 }
 
-static qd_status write_format(const char *path, qd_error *err)
+/* A folder that is yet to be made passes, and is not current. */
+static qd_status check_format(const char *path, bool *is_current, qd_error *err)
 {
-    char text[16];
-    snprintf(text, sizeof text, "%d\n", FORMAT);
-    return qd_file_write(path, text, strlen(text), QD_SYNC, err);
-}
-
-/* 0 for a folder that is yet to be made. */
-static qd_status read_format(const char *path, long *format, qd_error *err)
-{
-    *format = 0;
+    *is_current = false;
     FILE *file = fopen(path, "re");
     if (!file)
         return errno == ENOENT ? QD_OK : qd_fail_errno(err, "cannot read %s", path);
     char text[32];
-    *format = fgets(text, sizeof text, file) ? strtol(text, NULL, 10) : 0;
+    qd_status status = qd_format_check(fgets(text, sizeof text, file) ? text : "", path, is_current, err);
     fclose(file);
-
-    if (*format < 1)
-        return qd_fail(err, QD_IO_ERROR, "%s is damaged: it should hold the number of a format", path);
-    if (*format > FORMAT)
-        return qd_fail(err, QD_UNSUPPORTED,
-                       "%s says format %ld, and this quantd reads up to format %d: run a newer quantd", path, *format,
-                       FORMAT);
-    return QD_OK;
+    return status;
 }
 
 static qd_status prepare(folder_blobs *self, const char *folder, bool may_write, qd_error *err)
 {
     qd_local_path stamp;
-    long format;
+    bool is_current;
     QD_TRY(qd_integrity_create(&self->integrity, err));
-    QD_TRY(qd_local_path_join(&stamp, folder, "FORMAT", err));
-    QD_TRY(read_format(stamp.text, &format, err));
-    for (size_t kind = 0; kind < QD_COUNT(shelf_names); kind++) {
-        QD_TRY(qd_local_path_join(&self->shelves[kind], folder, shelf_names[kind], err));
+    QD_TRY(qd_local_path_join(&stamp, folder, QD_FORMAT_NAME, err));
+    QD_TRY(check_format(stamp.text, &is_current, err));
+    for (size_t kind = 0; kind < QD_SHELF_COUNT; kind++) {
+        QD_TRY(qd_local_path_join(&self->shelves[kind], folder, qd_shelf_name(kind), err));
         if (may_write)
             QD_TRY(qd_make_folders(self->shelves[kind].text, err));
     }
     if (!may_write)
         return QD_OK;
-    if (format < FORMAT)
-        QD_TRY(write_format(stamp.text, err));
+    if (!is_current)
+        QD_TRY(qd_file_write(stamp.text, QD_FORMAT_TEXT, strlen(QD_FORMAT_TEXT), QD_SYNC, err));
     QD_TRY(qd_sync_parent(stamp.text, err));
     return qd_sync_parent(folder, err);
 }

@@ -1,11 +1,14 @@
 service_deps += [dependency('sqlite3', version: '>=3.35')]
 service_sources += files(
   'blobs.c',
+  'bucket.c',
+  'cache.c',
   'folder.c',
   'integrity.c',
   'open.c',
   'path.c',
   'scratch.c',
+  'shelves.c',
   'sql/blobs.c',
   'sql/copy.c',
   'sql/database.c',

@@ -17,6 +17,7 @@ import s3
 from s3_mock import Answer, Mock, refusal
 from support import QUANTD, needs_services
 
+PROGRAMS = Path(QUANTD).parent / "tests" / "unit"
 URL = "s3://bucket/key"
 NO_KEYS = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
 BEGUN = Answer("<InitiateMultipartUploadResult><UploadId>a/b</UploadId></InitiateMultipartUploadResult>")
@@ -31,7 +32,7 @@ class Client:
     def __init__(self, folder, env):
         self.file = folder / "object"
         self.process = subprocess.Popen(
-            [Path(QUANTD).parent / "tests" / "unit" / "ask_s3"],
+            [PROGRAMS / "ask_s3"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -141,6 +142,14 @@ def test_real_refusals_name_their_cause(s3_server, connect):
         connect(s3_server.endpoint, AWS_ACCESS_KEY_ID="x").fails("uri_failed", "AWS_ACCESS_KEY_ID", verb, url)
         connect(s3_server.endpoint, AWS_SECRET_ACCESS_KEY="secret").fails("uri_failed", "signature", verb, url)
     connect(s3_server.endpoint, AWS_ACCESS_KEY_ID=s3.READER_KEY_ID).fails("uri_failed", "access is denied", "put", url)
+
+
+@needs_services
+def test_the_suite_of_blob_stores_passes(s3_server):
+    suite = [PROGRAMS / "test_blobs", s3_server.new_url()]
+    done = subprocess.run(suite, env=os.environ | s3_server.env, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert s3_server.keys(suite[1])
 
 
 # Requests

@@ -4,6 +4,8 @@ cmocka = dependency('cmocka')
 unit_tests = [
   'allowance',
   'base',
+  'blob_cache',
+  'blobs',
   'block_formats',
   'data',
   'decimal',
@@ -22,6 +24,7 @@ unit_tests = [
   'pool',
   'qgemm',
   'row_kernels',
+  's3',
   'store',
   'strips',
   'upkeep',
@@ -30,7 +33,7 @@ unit_tests = [
 
 # A program that is linked with this can count its allocations, and make them fail.
 faults = declare_dependency(sources: '../tools/faults.c', link_args: '-Wl,--wrap=posix_memalign,--wrap=mmap64')
-more_deps = {'engine': faults, 'json_text': [faults, declare_dependency(link_args: '-Wl,--wrap=malloc')]}
+more_deps = {'blobs': faults, 'engine': faults, 'json_text': [faults, declare_dependency(link_args: '-Wl,--wrap=malloc')]}
 
 fs = import('fs')
 foreach name : unit_tests
