@@ -7,6 +7,7 @@ project(
 )
 
 cc = meson.get_compiler('c')
+doc_folder = get_option('datadir') / 'doc' / 'quantd'
 module_folder = get_option('prefix') / get_option('libdir') / 'quantd'
 add_project_arguments(
   '-D_GNU_SOURCE',
@@ -73,6 +74,16 @@ service = declare_dependency(
 
 subdir('src/cli')
 quantd = executable('quantd', cli_sources, dependencies: service, install: true)
+
+subdir('docs/man')
+subdir('deploy/systemd')
+
+# As they lie in the checkout, so that their links hold.
+install_data('README.md', 'api/openapi.yaml', install_dir: doc_folder, preserve_path: true)
+install_subdir('docs', install_dir: doc_folder, exclude_directories: 'man')
+install_subdir('examples', install_dir: doc_folder, exclude_directories: '__pycache__')
+# The operator's own copy is in /etc, where no install may overwrite it.
+install_data('deploy/systemd/quantd.env', install_dir: doc_folder)
 
 # For bench/qgemm.py, which looks for it beside quantd.
 if host_machine.cpu_family() == 'x86_64'

@@ -51,6 +51,12 @@ build_quantd() {
     ninja -C "$repo/build" quantd >&2
 }
 
+# build_release OPTION...: what is installed, packaged and put in the image. They share one folder, and differ only in
+# options that cost no second compile.
+build_release() {
+    build build-release -Dtests=false -Ddebug=false -Dstrip=true -Dlibdir=lib "$@"
+}
+
 # run_pytest BUILD ARGUMENT...: the Python tests on that build, a file at a time on each core.
 run_pytest() {
     QUANTD=$repo/$1/quantd "$python" -m pytest --quiet --numprocesses auto --maxprocesses 8 --dist loadfile "${@:2}"

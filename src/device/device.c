@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "device/internal.h"
+#include "device/module_folder.h"
 
 #define MODULE_FILE "quantd-cuda.so"
 

@@ -1,5 +1,8 @@
 core_deps += cc.find_library('dl', required: false)
-core_deps += declare_dependency(compile_args: '-DQD_MODULE_FOLDER="@0@"'.format(module_folder))
+
+# In a header and not among the flags, so that another prefix compiles one file again and not all.
+configure_file(output: 'module_folder.h', configuration: {'QD_MODULE_FOLDER': '"@0@"'.format(module_folder)})
+
 core_sources += files(
   'device.c',
   'ops/codes.c',
