@@ -49,6 +49,10 @@ class Client:
         with model.open("rb") as file:
             return str(self.call("POST", "/models", data=file).json()["id"])
 
+    def upload_dataset(self, dataset: Path) -> str:
+        with dataset.open("rb") as file:
+            return str(self.call("POST", "/datasets", data=file).json()["id"])
+
     def quantize(self, model: Path, calibration: Path, config: Json, watch: Callable[[Json], None]) -> Json:
         """Runs a job to its end and returns it. `watch` sees the job about once a second."""
         with model.open("rb") as model_file, calibration.open("rb") as calibration_file:
