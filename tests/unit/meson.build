@@ -7,6 +7,7 @@ unit_tests = [
   'blob_cache',
   'blobs',
   'block_formats',
+  'cgroup',
   'data',
   'decimal',
   'engine',
