@@ -3,6 +3,7 @@
 MLFLOW_TRACKING_URI and MLFLOW_EXPERIMENT_NAME say where; QUANTD_TOKEN holds the service's token, if it wants one."""
 
 import argparse
+import contextlib
 import json
 import os
 import sys
@@ -69,8 +70,8 @@ def log_report(report: Json) -> None:
     mlflow.set_tag("quantd.version", report["quantd_version"])
 
 
-def run(client: Client, options: argparse.Namespace, folder: Path) -> int:
-    """Within the active run. Returns the exit status."""
+def run(client: Client, options: argparse.Namespace, folder: Path) -> tuple[Json, str]:
+    """Fills the active run. Returns the job, and the result's URI in MLflow."""
     mlflow.log_params({"source": options.model, "calibration": options.calibration, **options.config})
     source = Path(mlflow.artifacts.download_artifacts(options.model, dst_path=folder / "source"))
     description = mlflow.models.Model.load(source)
@@ -88,10 +89,8 @@ def run(client: Client, options: argparse.Namespace, folder: Path) -> int:
         pip_requirements=["onnx", "onnxruntime"],
         registered_model_name=options.register if is_within_budget else None,
     )
-    print(logged.model_uri)
-    if not is_within_budget:
-        print(f"from_mlflow: {job['error']['detail']}", file=sys.stderr)
-    return 0 if is_within_budget else BUDGET_NOT_MET
+    mlflow.end_run("FINISHED" if is_within_budget else "FAILED")
+    return job, logged.model_uri
 
 
 def main() -> None:
@@ -107,12 +106,18 @@ def main() -> None:
 
     client = Client(options.url, os.environ.get("QUANTD_TOKEN"))
     try:
-        with tempfile.TemporaryDirectory() as folder, mlflow.start_run(run_name=f"quantize {options.model}"):
-            status = run(client, options, Path(folder))
-            mlflow.end_run("FAILED" if status else "FINISHED")
+        with (
+            contextlib.redirect_stdout(sys.stderr),  # MLflow prints links there, and the caller wants only the URI.
+            tempfile.TemporaryDirectory() as folder,
+            mlflow.start_run(run_name=f"quantize {options.model}"),
+        ):
+            job, uri = run(client, options, Path(folder))
     except (ServiceError, mlflow.MlflowException, OSError) as error:
         sys.exit(f"from_mlflow: {error}")
-    sys.exit(status)
+    print(uri)
+    if job["error"]:
+        print(f"from_mlflow: {job['error']['detail']}", file=sys.stderr)
+        sys.exit(BUDGET_NOT_MET)
 
 
 if __name__ == "__main__":
