@@ -1,28 +1,19 @@
-# The service as an image; docs/container.md says how to run it.
-# DEVICE=cpu builds on BASE, which can be any Debian 12. DEVICE=cuda adds the CUDA module, on NVIDIA's images.
-ARG DEVICE=cpu
+# The service as an image. docs/container.md says how to run it, and how to build it on NVIDIA's images for GPUs.
+# For CPUs, BASE can be any Debian 12.
 ARG BASE=docker.io/library/debian:12-slim
-ARG GPU_BASE=docker.io/nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04
-ARG GPU_BUILD_BASE=docker.io/nvidia/cuda:13.0.1-cudnn-devel-ubuntu24.04
+ARG BUILD_BASE=${BASE}
 
-FROM ${BASE} AS cpu-base
-FROM ${BASE} AS cpu-build-base
-ENV CUDA_MODULE=disabled
-
-FROM ${GPU_BASE} AS cuda-base
-FROM ${GPU_BUILD_BASE} AS cuda-build-base
-ENV CUDA_MODULE=enabled
-
-FROM ${DEVICE}-build-base AS build
+FROM ${BUILD_BASE} AS build
 WORKDIR /quantd
 COPY scripts/install-packages scripts/debian-packages.txt scripts/
 RUN scripts/install-packages build
 COPY . .
-RUN DESTDIR=/installed scripts/install --cuda "$CUDA_MODULE" \
+ARG CUDA=disabled
+RUN DESTDIR=/installed scripts/install --cuda "$CUDA" \
     && cd /installed/usr/local \
     && rm -r share lib/systemd lib/sysusers.d
 
-FROM ${DEVICE}-base
+FROM ${BASE}
 LABEL org.opencontainers.image.title="quantd" \
       org.opencontainers.image.description="Quantizes ONNX models and serves the results"
 COPY scripts/install-packages scripts/debian-packages.txt deploy/add-user /tmp/scripts/
