@@ -156,13 +156,14 @@ static bool send_reply(qd_exchange *self)
     return MHD_queue_response(request->connection, request->http_status, request->response) == MHD_YES;
 }
 
-/* Many clients read nothing until they have written everything, so the rest of the body is still taken for a while. */
+/* Many clients read nothing until they have written everything, so the rest of the body is still taken for a while.
+ * If there is no memory for the refusal, it waits for the end of the body, where there is a last resort. */
 static bool interject(qd_exchange *self)
 {
     qd_error err;
-    self->has_interjected = true;
     qd_peer_await_request(self->peer);
-    return complete_reply(self, &err) == QD_OK && qd_interject(&self->request);
+    self->has_interjected = complete_reply(self, &err) == QD_OK;
+    return !self->has_interjected || qd_interject(&self->request);
 }
 
 /* The steps */

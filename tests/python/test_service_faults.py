@@ -18,7 +18,6 @@ MEMORY_FAULTS = faults_of(errno.ENOMEM)
 ALL_FAULTS = faults_of(errno.ENOMEM, errno.ENOSPC, errno.EIO)
 CONFIG = {"precision": "int8", "calibrator": "minmax", "name": "new", "tags": ["a tag that outgrows a small buffer"]}
 WIDTH = 16
-STARTING_CALLS = 10
 
 
 def small_model(seed, columns=4):
@@ -103,7 +102,7 @@ def run_job(service, order):
         # A process that cannot start, or read its order, can say so only in the log.
         last_words = service.log().rpartition("started in process")[2]
         assert "memory" in last_words, job
-        assert "cannot read the order" in last_words or service.script.job.first <= STARTING_CALLS, job
+        assert job["stage"] is None, job
         job["error"]["code"] = "out_of_memory"
     if not job["result"]:
         raise RefusedError(None, job["error"])
