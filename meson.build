@@ -115,3 +115,6 @@ if get_option('tests')
   subdir('tests/gpu')
   executable('gpu_check', gpu_check_sources, dependencies: core)
 endif
+if get_option('tests') or get_option('fuzz')
+  subdir('tests/fuzz')
+endif

@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/poison.h"
 
 enum {
     CHUNK_BYTES = 32 * 1024
@@ -38,6 +39,7 @@ static bool make_room(qd_arena *arena, size_t bytes)
         return false;
     added->previous = arena->chunk;
     added->capacity = capacity;
+    QD_POISON(added->bytes, capacity);
     arena->chunk = added;
     arena->used = 0;
     return true;
@@ -46,12 +48,14 @@ static bool make_room(qd_arena *arena, size_t bytes)
 void *qd_arena_alloc(qd_arena *arena, size_t count, size_t item_bytes)
 {
     size_t bytes;
-    if (!qd_checked_mul(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX || !make_room(arena, bytes)) {
+    if (!qd_checked_mul(count, item_bytes, &bytes) || bytes > PTRDIFF_MAX ||
+        !make_room(arena, bytes + QD_REDZONE_BYTES)) {
         arena->failed = true;
         return NULL;
     }
     char *memory = arena->chunk->bytes + arena->used;
-    arena->used += qd_round_up(bytes, alignof(max_align_t));
+    arena->used += qd_round_up(bytes + QD_REDZONE_BYTES, alignof(max_align_t));
+    QD_UNPOISON(memory, bytes);
     return memset(memory, 0, bytes);
 }
 

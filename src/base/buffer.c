@@ -7,6 +7,7 @@
 
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "base/poison.h"
 
 enum {
     /* A read may map this much round the page that it needs. */
@@ -22,6 +23,12 @@ qd_buffer *qd_buffer_create(size_t bytes)
     if (buffer)
         *buffer = (qd_buffer){.data = (uint8_t *)buffer + QD_ALIGNMENT, .bytes = bytes, .references = 1};
     return buffer;
+}
+
+/* What a mapping has past its end, in its last page. */
+static size_t slack_bytes(const qd_buffer *buffer)
+{
+    return qd_round_up(buffer->bytes, (size_t)sysconf(_SC_PAGESIZE)) - buffer->bytes;
 }
 
 static qd_status map_descriptor(int descriptor, const char *path, qd_buffer *buffer, qd_error *err)
@@ -40,6 +47,7 @@ static qd_status map_descriptor(int descriptor, const char *path, qd_buffer *buf
     buffer->data = data;
     buffer->bytes = (size_t)facts.st_size;
     buffer->mapped = true;
+    QD_POISON(buffer->data + buffer->bytes, slack_bytes(buffer));
     return QD_OK;
 }
 
@@ -101,7 +109,9 @@ void qd_buffer_release(qd_buffer *buffer)
 {
     if (!buffer || atomic_fetch_sub_explicit(&buffer->references, 1, memory_order_acq_rel) > 1)
         return;
-    if (buffer->mapped)
+    if (buffer->mapped) {
+        QD_UNPOISON(buffer->data + buffer->bytes, slack_bytes(buffer));
         munmap(buffer->data, buffer->bytes);
+    }
     qd_free(buffer);
 }

@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 /* Unlike fmax and fmin, these give NaN if either float is one. They evaluate their arguments more than once. */
-#define QD_GREATER(a, b) (((a) > (b)) | (isnan(a) != 0) ? (a) : (b))
-#define QD_LESSER(a, b) (((a) < (b)) | (isnan(a) != 0) ? (a) : (b))
+#define QD_GREATER(a, b) ((((a) > (b)) | (isnan(a) != 0)) ? (a) : (b))
+#define QD_LESSER(a, b) ((((a) < (b)) | (isnan(a) != 0)) ? (a) : (b))
 
 /* The magnitude of INT64_MIN has no int64. */
 static inline uint64_t qd_magnitude(int64_t x)

@@ -43,11 +43,13 @@ static inline bool qd_cannot_vanish(const qd_outlines *outlines, qd_size size)
     return size.unknowns[0] <= outlines->nonzero_unknowns;
 }
 
-/* False unless the axis is in [-rank, rank); it is then moved to [0, rank). */
+/* False unless the axis is in [-rank, rank); it is then moved to [0, rank). A rank of -1 is not known. */
 static inline bool qd_settle_axis(int64_t *axis, int rank)
 {
+    if (*axis < -rank || *axis >= rank)
+        return false;
     *axis += *axis < 0 ? rank : 0;
-    return *axis >= 0 && *axis < rank;
+    return true;
 }
 
 /* The items from `start` to `end - 1`, as Slice and Shape count and clamp them. */
