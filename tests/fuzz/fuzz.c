@@ -36,10 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
     return 0;
 }
 
-void fuzz_require(bool holds, const char *claim)
+void fuzz_refute(const char *claim)
 {
-    if (holds)
-        return;
     fprintf(stderr, "ERROR: it is not so that %s\n", claim);
     abort();
 }

@@ -25,8 +25,14 @@ extern const size_t fuzz_memory_bytes;
 /* The path of a file in memory, which has these bytes until the next call. */
 const char *fuzz_file(const uint8_t *data, size_t bytes);
 
-/* Aborts unless `holds`. */
-void fuzz_require(bool holds, const char *claim);
+_Noreturn void fuzz_refute(const char *claim);
+
+/* Aborts unless `holds`. It is inline so that clang-tidy knows that. */
+static inline void fuzz_require(bool holds, const char *claim)
+{
+    if (!holds)
+        fuzz_refute(claim);
+}
 
 /* Whether the status is QD_OK. A failure must be a refusal: it has a message, and does not blame quantd. */
 bool fuzz_passed(qd_status status, const qd_error *err);

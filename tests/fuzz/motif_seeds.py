@@ -1,4 +1,4 @@
-"""Groups of nodes that the compiler fuses, or runs on special kernels. Each function takes a net and gives an output."""
+"""Groups of nodes that the compiler fuses, or runs on special kernels. Each function takes a net and adds one."""
 
 import numpy as np
 
