@@ -1,4 +1,4 @@
-service_deps += [dependency('sqlite3', version: '>=3.35')]
+service_deps += [dependency('sqlite3', version: '>=3.39'), dependency('libpq', version: '>=14')]
 service_sources += files(
   'blobs.c',
   'bucket.c',
@@ -7,6 +7,12 @@ service_sources += files(
   'integrity.c',
   'open.c',
   'path.c',
+  'postgres/database.c',
+  'postgres/link.c',
+  'postgres/links.c',
+  'postgres/listener.c',
+  'postgres/schema.c',
+  'postgres/statement.c',
   'scratch.c',
   'shelves.c',
   'sql/blobs.c',

@@ -192,6 +192,16 @@ qd_status qd_sqlite_records_open(const char *path, qd_records **records, qd_erro
 /* Opens one only to read it, whether or not it is in use. It must have the present format. */
 qd_status qd_sqlite_records_inspect(const char *path, qd_records **records, qd_error *err);
 
+/* Connects to a PostgreSQL database, which any number of processes may be using or opening. Its tables are made or
+ * brought up to date, and a newer format is QD_UNSUPPORTED. No message holds the URL's password.
+ *
+ * While the server cannot be reached, this and every function is QD_UNAVAILABLE, within half a minute; afterwards they
+ * work again by themselves. A change that was QD_UNAVAILABLE may have been made all the same. */
+qd_status qd_postgres_records_open(const char *url, qd_records **records, qd_error *err);
+
+/* Likewise, but changes nothing. It must have the present format. */
+qd_status qd_postgres_records_inspect(const char *url, qd_records **records, qd_error *err);
+
 /* Copies every record as it is at one moment, with its ids, sequence numbers, versions and times, in one transaction.
  * In the copy, leases and holds have run out. Blobs keep their copy numbers, so their bytes go to the same places.
  * QD_CONFLICT unless `to` is empty, which the second function asks ahead. */

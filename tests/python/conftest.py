@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 
+from postgres import PostgresServer
 from s3 import S3Server
 
 # These tests are of the CPU and the test device, even on a machine that has a GPU.
@@ -25,4 +26,11 @@ def rng():
 def s3_server(tmp_path_factory):
     """For tests that are marked `needs_services`. Each takes a `new_url()`, and leaves the server running."""
     with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """Likewise."""
+    with PostgresServer() as server:
         yield server

@@ -3,7 +3,6 @@
 
 #include "storing.h"
 
-static const qd_page everything = {.before = INT64_MAX, .limit = 1000};
 static const qd_error crash = {QD_WORKER_CRASHED, "it crashed"};
 
 static void a_file_is_stored_once_under_its_digest(void **state)
@@ -130,8 +129,8 @@ static void a_lost_job_is_tried_three_times(void **state)
 {
     (void)state;
     qd_id id = add_job("{}");
-    claim_next();
-    reopen();
+    qd_claim lost = claim_next();
+    OK(records->queue->renew(records, &lost, 0, &err));
     OK(records->queue->reap(records, &id, &err));
     assert_int_equal(get_job(id).state, QD_JOB_QUEUED);
     for (int attempt = 2; attempt <= QD_MAX_ATTEMPTS; attempt++) {
@@ -145,19 +144,6 @@ static void a_lost_job_is_tried_three_times(void **state)
     assert_non_null(strstr(job.error.message, crash.message));
 }
 
-static void count_job(void *count, const qd_job_record *job)
-{
-    (void)job;
-    ++*(int *)count;
-}
-
-static int count_jobs(const qd_job_state *state, const char *tag, qd_page page)
-{
-    int count = 0;
-    OK(records->jobs->list(records, (qd_job_filter){state, tag}, page, count_job, &count, &err));
-    return count;
-}
-
 static void jobs_are_listed_by_state_tag_and_page(void **state)
 {
     (void)state;
@@ -166,13 +152,13 @@ static void jobs_are_listed_by_state_tag_and_page(void **state)
     qd_id second = add_job("{\"tags\": [\"a\"]}");
     add_job("{}");
     claim_next();
-    assert_int_equal(count_jobs(NULL, NULL, everything), 3);
-    assert_int_equal(count_jobs(&queued, NULL, everything), 2);
-    assert_int_equal(count_jobs(NULL, "a", everything), 2);
-    assert_int_equal(count_jobs(&queued, "a", everything), 1);
-    assert_int_equal(count_jobs(&queued, "b", everything), 0);
-    assert_int_equal(count_jobs(NULL, NULL, (qd_page){INT64_MAX, 2}), 2);
-    assert_int_equal(count_jobs(NULL, "a", (qd_page){get_job(second).sequence, 10}), 1);
+    assert_int_equal(count_listed(NULL, NULL, everything), 3);
+    assert_int_equal(count_listed(&queued, NULL, everything), 2);
+    assert_int_equal(count_listed(NULL, "a", everything), 2);
+    assert_int_equal(count_listed(&queued, "a", everything), 1);
+    assert_int_equal(count_listed(&queued, "b", everything), 0);
+    assert_int_equal(count_listed(NULL, NULL, (qd_page){INT64_MAX, 2}), 2);
+    assert_int_equal(count_listed(NULL, "a", (qd_page){get_job(second).sequence, 10}), 1);
 }
 
 static void *cancel_soon(void *id)
@@ -248,35 +234,101 @@ static void jobs_are_counted_by_state(void **state)
     assert_memory_equal(counts, expected, sizeof expected);
 }
 
-static void *claim_all(void *count)
-{
-    qd_claim claim;
-    qd_job_record job;
-    qd_error why;
-    for (; records->queue->claim(records, (qd_claimant){.lease_ms = LONG_MS}, &claim, &job, &why) == QD_OK;
-         ++*(int *)count)
-        qd_job_record_deinit(&job);
-    return NULL;
-}
-
-static void rival_workers_claim_each_job_once(void **state)
+static void a_job_that_needs_a_gpu_waits_for_one(void **state)
 {
     (void)state;
-    const int jobs = 24;
-    for (int i = 0; i < jobs; i++)
-        add_job("{}");
-    pthread_t threads[4];
-    int counts[QD_COUNT(threads)] = {0};
-    for (size_t i = 0; i < QD_COUNT(threads); i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, claim_all, &counts[i]), 0);
-    int claims = 0;
-    for (size_t i = 0; i < QD_COUNT(threads); i++) {
-        pthread_join(threads[i], NULL);
-        claims += counts[i];
+    qd_id plain = add_job("{\"device\": \"auto\"}");
+    qd_id first = add_job("{\"device\": \"cuda\"}");
+    qd_id second = add_job("{\"device\": \"cuda\"}");
+    qd_claim claim;
+    OK(try_to_claim(records, true, &claim, &err));
+    assert_string_equal(claim.job.text, first.text);
+    assert_string_equal(claim_next().job.text, plain.text);
+    assert_int_equal(try_to_claim(records, false, &claim, &err), QD_NOT_FOUND);
+
+    plain = add_job("{}");
+    OK(try_to_claim(records, true, &claim, &err));
+    assert_string_equal(claim.job.text, second.text);
+    OK(try_to_claim(records, true, &claim, &err));
+    assert_string_equal(claim.job.text, plain.text);
+}
+
+static void expect_word(uint64_t *heard)
+{
+    assert_true(records->queue->await(records, heard, LONG_MS));
+    while (records->queue->await(records, heard, 20))
+        continue;
+}
+
+static void workers_hear_when_a_job_is_queued_or_cancelled(void **state)
+{
+    (void)state;
+    uint64_t heard = 0;
+    records->queue->interrupt(records);
+    expect_word(&heard);
+    qd_id id = add_job("{}");
+    expect_word(&heard);
+    qd_claim claim = claim_next();
+    OK(records->queue->release(records, &claim, &err));
+    expect_word(&heard);
+    OK(cancel(id, &err));
+    expect_word(&heard);
+}
+
+static qd_status submit_with_key(const char *key, qd_job_record *job)
+{
+    qd_submission submission = {{add_model("source")}, .config = json_object(), .key = key, .fingerprint = "same"};
+    qd_status status = records->jobs->add(records, &submission, job, &err);
+    json_decref(submission.config);
+    qd_job_record_deinit(job);
+    return status;
+}
+
+static void text_need_not_be_utf8(void **state)
+{
+    (void)state;
+    const char *odd = "caf\xe9 \xed\xa0\x80 \xc3";
+    qd_job_record job;
+    qd_name_record name;
+    qd_file_record file;
+    assert_int_equal(records->jobs->get(records, odd, &job, &err), QD_NOT_FOUND);
+    assert_int_equal(cancel(qd_id_from(odd), &err), QD_NOT_FOUND);
+    assert_int_equal(records->names->get(records, odd, 0, &name, &err), QD_NOT_FOUND);
+    assert_int_equal(records->names->remove(records, odd, &err), QD_NOT_FOUND);
+    assert_int_equal(records->files->get(records, QD_MODEL_FILE, odd, &file, &err), QD_NOT_FOUND);
+    assert_int_equal(count_listed(NULL, odd, everything), 0);
+
+    OK(submit_with_key("caf\xe9", &job));
+    OK(submit_with_key("caf\xe8", &job));
+    OK(submit_with_key("caf\xe9", &job));
+    assert_int_equal(count_in(QD_JOB_QUEUED), 2);
+    qd_claim claim = claim_next();
+    OK((records->queue->fail)(records, &claim, &(qd_error){QD_INVALID_MODEL, "caf\xc3\xa9 or caf\xe9"}, &err));
+    assert_non_null(strstr(get_job(job.id).error.message, "caf\xc3\xa9 or caf"));
+}
+
+static void a_tag_may_be_long(void **state)
+{
+    (void)state;
+    char tag[10000] = "";
+    uint32_t noise = 1; /* So that it cannot be compressed. */
+    for (size_t i = 0; i < sizeof tag - 1; i++) {
+        noise = noise * 1664525 + 1013904223;
+        tag[i] = (char)('a' + (noise >> 24) % 26);
     }
-    const qd_job_state running = QD_JOB_RUNNING;
-    assert_int_equal(claims, jobs);
-    assert_int_equal(count_jobs(&running, NULL, everything), jobs);
+    char config[sizeof tag + 32];
+    snprintf(config, sizeof config, "{\"tags\": [\"%s\"]}", tag);
+    add_job(config);
+    assert_int_equal(count_listed(NULL, tag, everything), 1);
+}
+
+static void a_start_ends_the_leases(void **state)
+{
+    (void)state;
+    qd_id id = add_job("{}");
+    claim_next();
+    reopen();
+    OK(records->queue->reap(records, &id, &err));
 }
 
 static void a_start_clears_only_its_own_scratch_files(void **state)
@@ -340,11 +392,15 @@ int main(void)
         TEST(a_waiter_hears_of_the_end_at_once),
         TEST(a_watcher_hears_of_each_change),
         TEST(jobs_are_counted_by_state),
-        TEST(rival_workers_claim_each_job_once),
-        TEST(a_start_clears_only_its_own_scratch_files),
-        TEST(a_folder_has_one_user),
-        TEST(a_newer_database_is_refused),
-        TEST(a_newer_blob_folder_is_refused),
+        TEST(a_job_that_needs_a_gpu_waits_for_one),
+        TEST(workers_hear_when_a_job_is_queued_or_cancelled),
+        TEST(text_need_not_be_utf8),
+        TEST(a_tag_may_be_long),
+        EMBEDDED_TEST(a_start_ends_the_leases),
+        EMBEDDED_TEST(a_start_clears_only_its_own_scratch_files),
+        EMBEDDED_TEST(a_folder_has_one_user),
+        EMBEDDED_TEST(a_newer_database_is_refused),
+        EMBEDDED_TEST(a_newer_blob_folder_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

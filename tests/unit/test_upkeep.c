@@ -103,6 +103,34 @@ static void a_stalled_upload_cannot_record_a_collected_blob(void **state)
     assert_int_equal(records->files->add(records, &stalled, &created, &err), QD_UNAVAILABLE);
 }
 
+static void a_hold_that_runs_out_spares_a_recorded_blob(void **state)
+{
+    (void)state;
+    qd_file_record file;
+    bool created;
+    hold_and_put("recorded", 0, &file);
+    OK(records->files->add(records, &file, &created, &err));
+    tidy(0);
+    assert_true(is_whole(&file));
+    OK(qd_store_remove_file(store, &file, &err));
+    assert_false(has_blob(&file));
+}
+
+static void a_blob_that_no_record_knows_is_adopted_and_collected(void **state)
+{
+    (void)state;
+    qd_file_record known = add_model("known");
+    qd_upload *upload = stage(QD_MODEL_FILE, "stray");
+    const qd_blob stray = {QD_MODEL_FILE, .id = upload->file.record.id};
+    OK(store->blobs->put(store->blobs, &stray, upload->file.path.text, &err));
+    OK(records->blobs->adopt(records, &stray, &err));
+    OK(records->blobs->adopt(records, &(qd_blob){QD_MODEL_FILE, .id = known.id}, &err));
+    tidy(0);
+    assert_false(has_blob(&upload->file.record));
+    assert_true(is_whole(&known));
+    qd_upload_destroy(upload);
+}
+
 static void after_a_crash_only_recorded_blobs_stay(void **state)
 {
     (void)state;
@@ -214,7 +242,9 @@ int main(void)
         TEST(a_removal_spares_an_upload_of_the_same_bytes),
         TEST(a_stalled_remover_cannot_hit_a_later_upload),
         TEST(a_stalled_upload_cannot_record_a_collected_blob),
-        TEST(after_a_crash_only_recorded_blobs_stay),
+        TEST(a_hold_that_runs_out_spares_a_recorded_blob),
+        TEST(a_blob_that_no_record_knows_is_adopted_and_collected),
+        EMBEDDED_TEST(after_a_crash_only_recorded_blobs_stay),
         TEST(a_job_expires_with_the_files_that_only_it_has),
         TEST(the_files_of_a_deleted_job_expire_when_it_would_have),
         TEST(what_else_holds_a_file_keeps_it_from_expiring),

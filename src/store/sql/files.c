@@ -90,8 +90,8 @@ static qd_status list_files(qd_records *records, qd_file_kind kind, qd_page page
                             qd_error *err)
 {
     qd_transaction sql = qd_sql_begin(records, QD_SQL_READ, err);
-    bool found = qd_sql(&sql, SELECT_FILES "WHERE kind = ?1 AND sequence < ?2 ORDER BY sequence DESC LIMIT ?3",
-                        QD_TEXT(qd_file_kind_name(kind)), QD_INTEGER(page.before), QD_INTEGER(page.limit));
+    bool found = qd_sql(&sql, SELECT_FILES "WHERE kind = ?3" QD_AND_IN_PAGE("sequence"), QD_INTEGER(page.before),
+                        QD_INTEGER(page.limit), QD_TEXT(qd_file_kind_name(kind)));
     for (; found; found = qd_sql_next(&sql)) {
         qd_file_record file = read_file(&sql, kind);
         visit(context, &file);
@@ -137,11 +137,14 @@ static qd_status remove_file(qd_records *records, qd_file_kind kind, const char 
     return qd_sql_end(&sql);
 }
 
+#define JOBS_WITH(column) "SELECT 1 FROM jobs WHERE " column " = ?1"
+
 /* A job that still has the file will release it again when it is removed. */
 static void delete_unless_a_job_has(qd_transaction *sql, qd_file_kind kind, qd_id id)
 {
-    const char *query = kind == QD_MODEL_FILE ? "SELECT 1 FROM jobs WHERE model = ?1 OR result = ?1 LIMIT 1"
-                                              : "SELECT 1 FROM jobs WHERE calibration = ?1 OR validation = ?1 LIMIT 1";
+    const char *query = kind == QD_MODEL_FILE
+                            ? JOBS_WITH("model") " UNION ALL " JOBS_WITH("result") " LIMIT 1"
+                            : JOBS_WITH("calibration") " UNION ALL " JOBS_WITH("validation") " LIMIT 1";
     if (qd_sql(sql, query, QD_TEXT(id.text)))
         qd_sql(sql, "UPDATE files SET released_at = NULL WHERE kind = ?1 AND id = ?2", QD_TEXT(qd_file_kind_name(kind)),
                QD_TEXT(id.text));

@@ -129,14 +129,12 @@ static bool select_page(qd_transaction *sql, qd_job_filter filter, qd_page page)
     const qd_sql_value limit = QD_INTEGER(page.limit);
     const qd_sql_value state = QD_TEXT(filter.state ? qd_job_state_name(*filter.state) : NULL);
     if (filter.tag && filter.state)
-        return qd_sql(sql, SELECT_JOBS TAGGED_JOBS "AND job_state = ?4 AND job < ?1 ORDER BY job DESC LIMIT ?2", before,
-                      limit, QD_TEXT(filter.tag), state);
+        return qd_sql(sql, SELECT_JOBS TAGGED_JOBS "AND job_state = ?4" QD_AND_IN_PAGE("job"), before, limit,
+                      QD_TEXT(filter.tag), state);
     if (filter.tag)
-        return qd_sql(sql, SELECT_JOBS TAGGED_JOBS "AND job < ?1 ORDER BY job DESC LIMIT ?2", before, limit,
-                      QD_TEXT(filter.tag));
+        return qd_sql(sql, SELECT_JOBS TAGGED_JOBS QD_AND_IN_PAGE("job"), before, limit, QD_TEXT(filter.tag));
     if (filter.state)
-        return qd_sql(sql, SELECT_JOBS "jobs WHERE state = ?3 AND sequence < ?1 ORDER BY sequence DESC LIMIT ?2",
-                      before, limit, state);
+        return qd_sql(sql, SELECT_JOBS "jobs WHERE state = ?3" QD_AND_IN_PAGE("sequence"), before, limit, state);
     return qd_sql(sql, SELECT_JOBS "jobs WHERE sequence < ?1 ORDER BY sequence DESC LIMIT ?2", before, limit);
 }
 

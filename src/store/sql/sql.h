@@ -85,12 +85,14 @@ double qd_sql_real(qd_transaction *sql, int column);
 const char *qd_sql_text(qd_transaction *sql, int column);
 qd_id qd_sql_id(qd_transaction *sql, int column);
 
-/* Locks are taken in this order, with a job's row between the first two, so that no two writers wait for each other. */
+/* Locks are taken in this order, with a job's row before any file, so that no two writers wait for each other.
+ * Processes of different releases know a kind by its number. */
 typedef enum qd_sql_lock_kind {
-    QD_LOCK_KEY,   /* An idempotency key. */
-    QD_LOCK_FILE,  /* An id: its file, its blobs, and which jobs and names have it. Several go in order of id. */
-    QD_LOCK_NAME,  /* A name and its versions. */
-    QD_LOCK_QUEUE, /* The room in the queue. Its name is "". */
+    QD_LOCK_SCHEMA, /* Its name is "". */
+    QD_LOCK_KEY,    /* An idempotency key. */
+    QD_LOCK_FILE,   /* An id: its file, its blobs, and which jobs and names have it. Several go in order of id. */
+    QD_LOCK_NAME,   /* A name and its versions. */
+    QD_LOCK_QUEUE,  /* The room in the queue. Its name is "". */
 } qd_sql_lock_kind;
 
 /* Keeps other writers from the same lock until the transaction ends. What it stands for need not exist. */

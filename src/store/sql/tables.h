@@ -11,6 +11,11 @@ extern const qd_name_records qd_sql_names;
 extern const qd_job_records qd_sql_jobs;
 extern const qd_job_queue qd_sql_queue;
 
+/* Ends the WHERE of a filtered list with the page ?1, ?2. PostgreSQL's planner would often walk the primary key and bet
+ * on meeting matches soon, so there the order is by an expression that only the filter's own index has. */
+#define QD_AND_IN_PAGE(column) \
+    " AND " column QD_IF_POSTGRES("+ 0") "< ?1 ORDER BY " column QD_IF_POSTGRES("+ 0") "DESC LIMIT ?2"
+
 /* For what is polled, so that an idle service leaves the writer alone: QD_NOT_FOUND unless the query has a row. The
  * transaction that follows must ask again, and fail as idle if the row has gone. */
 qd_status qd_sql_look(qd_records *records, const char *query, const qd_sql_value *values, qd_error *err);
