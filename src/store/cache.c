@@ -62,7 +62,7 @@ static bool parse_cell_name(const char *name, qd_blob *blob)
 /* On false, errno has the cause: ENOENT if the cell was removed before the lock was had. */
 static bool lock_cell(cell *self, int how)
 {
-    self->descriptor = open(self->path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    self->descriptor = open(self->path.text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (self->descriptor < 0)
         return false;
     struct stat locked;

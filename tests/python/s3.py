@@ -84,6 +84,7 @@ class S3Server:
         self.start()
 
     def start(self):
+        """It is ready in 3 s. Version 4.18 keeps writes waiting until it is 15 s old, and no option shortens that."""
         options = self.ports | {
             "ip": "127.0.0.1",
             "ip.bind": "127.0.0.1",
@@ -134,7 +135,6 @@ class S3Server:
                     os.unlink(f"/tmp/seaweedfs-{part.partition('.')[0]}-grpc-{port}.sock")
 
     def restart(self):
-        """It serves reads after 3 s, but keeps writes waiting for another 13."""
         self.stop()
         self.start()
 

@@ -348,6 +348,45 @@ def test_a_cancelled_upload_is_aborted(mock, client, tmp_path):
     assert mock.lines()[2:] == ["DELETE /bucket/key?uploadId=a%2Fb"]
 
 
+# The blob store
+
+
+def test_a_new_store_at_a_buckets_root_gets_its_format(mock, client):
+    mock.script = [refusal(404, "NoSuchKey"), Answer(), Answer("2\n")]
+    mock.otherwise = refusal(404, "NoSuchKey")
+    assert client.do("use_store", "s3://bucket/") == ["damaged"] * 8
+    assert mock.lines()[1:4] == ["PUT /bucket/FORMAT", "GET /bucket/FORMAT", f"GET /bucket/models/{'a' * 64}"]
+    assert mock.requests[1].body == b"2\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "code", "words"),
+    [
+        (refusal(404, "NoSuchBucket"), "io_error", "no such bucket"),
+        (refusal(404, "NoSuchKey"), "io_error", "has no FORMAT"),
+        (refusal(503, "SlowDown"), "unavailable", "SlowDown"),
+    ],
+)
+def test_a_ping_asks_once(mock, client, answer, code, words):
+    mock.script = [Answer("2\n")]
+    mock.otherwise = answer
+    client.fails(code, words, "use_store")
+    assert len(mock.requests) == 2
+
+
+def test_a_refused_download_is_no_damage(mock, client):
+    mock.script = [Answer("2\n")] * 2
+    mock.otherwise = refusal(404, "NoSuchBucket")
+    assert client.do("use_store") == ["io_error"] * 8
+
+
+def test_those_who_wait_for_a_download_share_its_outage(mock, connect):
+    mock.script = [Answer("2\n")] * 2
+    mock.otherwise = refusal(503, "SlowDown")
+    assert connect(AWS_MAX_ATTEMPTS="3").do("use_store") == ["unavailable"] * 8
+    assert len(mock.requests[2:]) < 8 * 3
+
+
 # Temporary credentials
 
 
@@ -407,6 +446,19 @@ def test_credentials_are_fetched_once_and_again_when_refused(mock, issuer, role,
     client.do("delete")
     assert [signer(request) for request in mock.requests] == ["first", "first", "first", "second"]
     assert [role.proof(request) for request in issuer.requests] == ["secret+1", "secret+1", "secret+2"]
+
+
+def test_credentials_are_renewed_early_and_serve_while_that_fails(mock, issuer, role, connect):
+    client = connect(**role.variables)
+    issuer.script = [role.grant("first"), Answer(status=503), role.grant("spent", seconds=-1), Answer(status=403)]
+    mock.otherwise = GONE
+    client.do("delete")
+    assert client.do("hasten_renewal") == [10 * 60 * 1000]
+    client.do("delete")
+    client.do("hasten_renewal")
+    client.do("delete")
+    client.fails("uri_failed", "no credentials from", "delete")
+    assert [signer(request) for request in mock.requests] == ["first", "first", "spent"]
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,19 @@
-/* Gives tests/python/test_s3.py the S3 client. It reads one request a line, so that a test can act in between:
+/* Gives tests/python/test_s3.py the S3 client and the blob store. It reads one request a line, so that a test can act
+ * in between:
  *
  *     {"verb": "put", "url": "s3://b/k", "file": "f", "patience_s": 1, "part_bytes": 5242880, "cancel_if": "g"}
  *
  * and answers each with a line that has "code", "message" and "result". With "failing_allocation": N, the Nth fails. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/json.h"
-#include "net/s3/s3.h"
+#include "base/numbers.h"
+#include "net/s3/client.h"
+#include "store/blobs.h"
 #include "tests/tools/faults.h"
 
 static const char *text_of(const json_t *request, const char *key)
@@ -34,6 +38,52 @@ static qd_status note_object(void *result, const char *key, uint64_t bytes, qd_e
     return json_array_append_new(result, pair) == 0 ? QD_OK : qd_fail_memory(err);
 }
 
+typedef struct fetcher {
+    pthread_t thread;
+    qd_blobs *blobs;
+    qd_error err;
+} fetcher;
+
+static void *fetch_blob(void *context)
+{
+    fetcher *self = context;
+    qd_blob blob = {QD_MODEL_FILE};
+    memset(blob.id.text, 'a', sizeof blob.id.text - 1);
+    qd_fetched file;
+    self->blobs->fetch(self->blobs, &blob, &file, &self->err);
+    qd_fetched_close(&file);
+    return NULL;
+}
+
+/* Opens a store and pings it. Then eight threads want one blob, and each adds the code that it gets to the result. */
+static qd_status use_store(const json_t *request, json_t *result, qd_error *err)
+{
+    qd_blobs *blobs;
+    QD_TRY(qd_s3_blobs_open(text_of(request, "url"), text_of(request, "file"), 0, &blobs, err));
+    qd_status status = blobs->ping(blobs, err);
+    fetcher fetchers[8];
+    size_t count = status == QD_OK ? QD_COUNT(fetchers) : 0;
+    for (size_t i = 0; i < count; i++) {
+        fetchers[i] = (fetcher){.blobs = blobs};
+        if (pthread_create(&fetchers[i].thread, NULL, fetch_blob, &fetchers[i]) != 0)
+            abort();
+    }
+    for (size_t i = 0; i < count; i++) {
+        pthread_join(fetchers[i].thread, NULL);
+        json_array_append_new(result, json_string(qd_status_code(fetchers[i].err.status)));
+    }
+    blobs->destroy(blobs);
+    return status;
+}
+
+/* As if the time for renewal had come. The result is how long before the end of the credentials that was to be. */
+static qd_status hasten_renewal(qd_s3_keyring *keyring, json_t *result)
+{
+    json_array_append_new(result, json_integer(keyring->current.expires_at - keyring->renew_at));
+    keyring->renew_at = 0;
+    return QD_OK;
+}
+
 static qd_status carry_out(qd_s3 **s3, json_t *request, json_t *result, qd_error *err)
 {
     if (!*s3)
@@ -41,6 +91,10 @@ static qd_status carry_out(qd_s3 **s3, json_t *request, json_t *result, qd_error
     const char *verb = text_of(request, "verb");
     if (strcmp(verb, "create") == 0)
         return QD_OK;
+    if (strcmp(verb, "use_store") == 0)
+        return use_store(request, result, err);
+    if (strcmp(verb, "hasten_renewal") == 0)
+        return hasten_renewal(&(*s3)->keyring, result);
 
     qd_s3_path path;
     QD_TRY(qd_s3_path_parse(text_of(request, "url"), &path, err));
