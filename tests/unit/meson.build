@@ -32,6 +32,7 @@ unit_tests = [
   'store',
   'strips',
   'upkeep',
+  'uri',
   'winograd',
 ]
 
