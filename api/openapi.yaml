@@ -54,9 +54,10 @@ paths:
               required: [model]
               additionalProperties: false
               properties:
-                model: {type: string, description: A stored model's id or name.}
-                calibration: {type: [string, 'null'], description: A stored dataset's id.}
-                validation: {type: [string, 'null'], description: A stored dataset's id.}
+                model:
+                  oneOf: [{type: string, description: A stored model's id or name.}, {$ref: '#/components/schemas/Uri'}]
+                calibration: {$ref: '#/components/schemas/DatasetReference'}
+                validation: {$ref: '#/components/schemas/DatasetReference'}
                 config:
                   oneOf: [{$ref: '#/components/schemas/Config'}, {type: 'null'}]
       responses:
@@ -166,6 +167,23 @@ paths:
           description: The report.
           content:
             application/json: {schema: {$ref: '#/components/schemas/Report'}}
+        default: {$ref: '#/components/responses/Problem'}
+  /callback-secret:
+    get:
+      tags: [jobs]
+      operationId: getCallbackSecret
+      summary: Get the store's own key for signing callbacks
+      description: 404 if the service has a --callback-secret-file, or may send no callbacks.
+      responses:
+        '200':
+          description: The key, whose characters are used as they are.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [secret]
+                properties:
+                  secret: {type: string}
         default: {$ref: '#/components/responses/Problem'}
 
   /models:
@@ -666,6 +684,15 @@ components:
               version: {type: integer}
               model: {$ref: '#/components/schemas/Id'}
               created_at: {$ref: '#/components/schemas/Time'}
+    Uri:
+      type: object
+      description: A file that the service fetches before it answers, from a place that --allow-uri names.
+      required: [uri]
+      additionalProperties: false
+      properties:
+        uri: {type: string, description: 'It starts with s3://, https://, http:// or file:///.'}
+    DatasetReference:
+      oneOf: [{type: [string, 'null'], description: A stored dataset's id.}, {$ref: '#/components/schemas/Uri'}]
     Precision:
       type: string
       enum:
@@ -774,6 +801,16 @@ components:
         external_data: {type: string, enum: [auto, always, never]}
         name: {$ref: '#/components/schemas/NameText', description: To point at the result if the job succeeds.}
         tags: {type: array, items: {type: string}}
+        output_uri:
+          type: string
+          description: >-
+            Where to write the model and the report before the job ends: a folder, or a file that ends in .onnx.
+            --allow-uri must cover it. A job shows it without its query.
+        callback_url:
+          type: string
+          description: >-
+            Where to POST the job once it has ended, at least once, with the headers Quantd-Timestamp and
+            Quantd-Signature (docs/uris.md). --allow-uri must cover it. A job shows it without its query.
     Job:
       type: object
       required:
@@ -793,7 +830,7 @@ components:
         config: {$ref: '#/components/schemas/Config', description: With its defaults filled in.}
         result:
           type: [object, 'null']
-          description: A job that failed with budget_not_met has one too, which is its best model.
+          description: A job that failed only for its budget or its output_uri has one too.
           required: [model, version]
           properties:
             model: {$ref: '#/components/schemas/Id'}

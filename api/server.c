@@ -193,6 +193,9 @@ qd_status qd_server_create(const qd_server_options *options, qd_server **server,
     created->service.pool = options->pool;
     created->service.max_queue = options->max_queue;
     created->gate.is_for_worker = options->is_for_worker;
+    created->service.max_upload = options->bodies.upload_bytes;
+    created->service.uris = options->uris;
+    created->service.has_secret_file = options->has_secret_file;
     created->gate.tokens = options->tokens;
     created->gate.local_listen = options->local_listen;
     created->gate.intake.limits = options->bodies;

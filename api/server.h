@@ -24,6 +24,8 @@ typedef struct qd_server_options {
     qd_store *store;
     qd_pool *pool;
     size_t max_queue; /* 0 for no limit. */
+    const qd_uri_policy *uris;
+    bool has_secret_file; /* To sign callbacks with. */
     qd_scheduler_options inference;
     qd_layout folder;   /* Of models that are served too, if it has a root. */
     bool is_for_worker; /* It then has only the probes and the metrics, and needs nothing for bodies or inference. */

@@ -42,6 +42,7 @@ struct qd_attempt {
     qd_job_record job;
     qd_order order;
     bool is_ready;
+    bool is_exported; /* Or it has failed to be, for good. */
     bool must_retry;
     qd_status trouble;  /* With the last try, so that what lasts is logged once. */
     double troubled_ms; /* Since when transfers have failed though the records answered; else 0. */
@@ -94,8 +95,33 @@ static bool bears_with(qd_attempt *attempt, const qd_error *cause)
 
 /* Ending */
 
+/* It comes before the job ends, so that whoever hears of that finds the files. A failure is the job's shortfall, even
+ * in place of a missed budget, which would promise files. */
+static qd_status export_result(qd_attempt *attempt, qd_error *err)
+{
+    const qd_export export = {
+        .terms = attempt->place->exports,
+        .store = attempt->place->store,
+        .claim = &attempt->lease.claim,
+        .output_uri = json_string_value(json_object_get(attempt->job.config, "output_uri")),
+        .result_path = attempt->result.path.text,
+        .report = json_string_value(attempt->report),
+    };
+    if (!export.output_uri || attempt->is_exported)
+        return QD_OK;
+    qd_status status = qd_export_run(&export, err);
+    if (status == QD_CONFLICT)
+        return status;
+    attempt->is_exported = true;
+    if (status != QD_OK)
+        qd_error_set(&attempt->cause, status, "cannot write to output_uri, so get the result from the job: %s",
+                     err->message);
+    return QD_OK;
+}
+
 static qd_status record_result(qd_attempt *attempt, qd_error *err)
 {
+    QD_TRY(export_result(attempt, err));
     const qd_error *shortfall = attempt->cause.status == QD_OK ? NULL : &attempt->cause;
     const qd_job_outcome shown = {json_string_value(attempt->report), shortfall};
     QD_TRY(qd_store_deliver(attempt->place->store, &attempt->lease.claim, &attempt->result, shown, err));

@@ -4,6 +4,7 @@
 #define QD_WORKER_ATTEMPT_H
 
 #include "store/store.h"
+#include "worker/export.h"
 #include "worker/lease.h"
 #include "worker/limits.h"
 #include "worker/process.h"
@@ -18,6 +19,7 @@ typedef struct qd_workplace {
     qd_job_limits limits;
     int64_t lease_ms;
     bool takes_gpu_jobs;
+    qd_export_terms exports;
     qd_job_times *times;
     qd_callback *on_over; /* Called when an attempt is over; it may destroy that. */
     void *context;

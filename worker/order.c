@@ -39,10 +39,19 @@ static qd_status save_order(const json_t *order, const char *folder, qd_error *e
     return status;
 }
 
+/* The process writes the config into the report, which is passed around, and these keys may hold credentials. */
+static json_t *without_destinations(const json_t *config)
+{
+    json_t *copy = json_deep_copy(config);
+    json_object_del(copy, "output_uri");
+    json_object_del(copy, "callback_url");
+    return copy;
+}
+
 static json_t *describe_job(const qd_workplace *place, size_t slot, const qd_job_record *job)
 {
-    json_t *order = json_pack("{s:i, s:i, s:s?, s:i, s:O}", "parent", (int)getpid(), "threads", (int)place->job_threads,
-                              "device", place->device, "slot", (int)slot, "config", job->config);
+    json_t *order = json_pack("{s:i, s:i, s:s?, s:i, s:o}", "parent", (int)getpid(), "threads", (int)place->job_threads,
+                              "device", place->device, "slot", (int)slot, "config", without_destinations(job->config));
     order = qd_json_with_member(order, "memory", json_integer((json_int_t)place->limits.memory_bytes));
     order = qd_json_with_member(order, "loop_trips", json_integer((json_int_t)place->limits.loop_trips));
     qd_log_options log = qd_log_configuration();

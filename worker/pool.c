@@ -39,7 +39,7 @@ struct qd_pool {
     bid bid;
     bool is_claim_due;
     bool has_met_outage; /* Since the last bid. */
-    uint64_t heard; /* The lookout's. */
+    uint64_t heard;      /* The lookout's. */
     qd_reaper reaper;
     qd_janitor janitor;
     qd_job_times times;
@@ -219,7 +219,7 @@ qd_status qd_pool_create(uv_loop_t *loop, qd_store *store, qd_pool_options optio
     *created = (qd_pool){
         .place = {loop, store, options.job_threads, options.device, options.limits,
                   .lease_ms = whole_ms(options.lease_s), .takes_gpu_jobs = options.has_gpu || !store->is_shared,
-                  .times = &created->times, .on_over = on_attempt_over, .context = created},
+                  .exports = options.exports, .times = &created->times, .on_over = on_attempt_over, .context = created},
         .times = qd_job_times_empty(),
         .slot_count = options.workers,
     };

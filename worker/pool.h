@@ -8,6 +8,7 @@
 #include <uv.h>
 
 #include "store/store.h"
+#include "worker/export.h"
 #include "worker/limits.h"
 #include "worker/times.h"
 
@@ -21,6 +22,7 @@ typedef struct qd_pool_options {
     double lease_s;     /* For how long a job stays this pool's with no word from it. */
     double retention_s; /* For how long ended jobs are kept; may be INFINITY. */
     qd_job_limits limits;
+    qd_export_terms exports;
 } qd_pool_options;
 
 /* The pool starts work once the loop runs, and keeps the loop running until it has been stopped. */

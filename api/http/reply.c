@@ -182,8 +182,3 @@ qd_status qd_reply_error(qd_request *request, const qd_error *cause, qd_error *e
         return qd_reply_header(request, MHD_HTTP_HEADER_RETRY_AFTER, err, "1");
     return QD_OK;
 }
-
-json_t *qd_json_timestamp(qd_timestamp moment)
-{
-    return moment ? json_string(qd_timestamp_format(moment).text) : json_null();
-}

@@ -31,7 +31,4 @@ qd_status qd_reply_header(qd_request *request, const char *name, qd_error *err, 
 /* RFC 9457's problem details or, under /v2, that protocol's own form. This is where codes become HTTP statuses. */
 qd_status qd_reply_error(qd_request *request, const qd_error *cause, qd_error *err);
 
-/* RFC 3339 text, or null for 0. */
-json_t *qd_json_timestamp(qd_timestamp moment);
-
 #endif

@@ -16,6 +16,9 @@ typedef struct qd_service {
     qd_store *store;
     qd_pool *pool;
     size_t max_queue;
+    size_t max_upload;
+    const qd_uri_policy *uris;
+    bool has_secret_file;
     qd_model_cache *models; /* NULL in a worker. */
     qd_checker checker;
     struct qd_catalog *catalog; /* NULL without --models. */

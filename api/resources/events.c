@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "store/description.h"
 
 enum {
     KEEP_ALIVE_MS = 15000
@@ -30,7 +31,7 @@ static void destroy_stream(void *context)
 static qd_status write_event(stream *self, qd_job_record *job, qd_error *err)
 {
     qd_bytes_append_text(&self->text, "data: ");
-    qd_bytes_append_json(&self->text, qd_jobs_describe(job));
+    qd_bytes_append_json(&self->text, qd_job_describe(job));
     qd_bytes_append_text(&self->text, "\n\n");
     qd_job_record_deinit(job);
     self->job = *job;

@@ -4,6 +4,7 @@
 #include "api/resources/handlers.h"
 #include "data/dataset.h"
 #include "onnx/onnx.h"
+#include "store/description.h"
 
 static json_t *describe(const qd_file_record *file)
 {

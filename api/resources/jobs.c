@@ -9,59 +9,13 @@
 #include "api/http/reply.h"
 #include "api/resources/handlers.h"
 #include "base/clock.h"
-#include "base/json.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "store/description.h"
 
 enum {
     MAX_WAIT_S = 24 * 60 * 60
 };
-
-static json_t *describe_id(const qd_id *id)
-{
-    return qd_id_is_set(id) ? json_string(id->text) : json_null();
-}
-
-static json_t *describe_inputs(const qd_job_record *job)
-{
-    return json_pack("{s:o, s:o, s:o}", "model", describe_id(&job->inputs[QD_INPUT_MODEL]), "calibration",
-                     describe_id(&job->inputs[QD_INPUT_CALIBRATION]), "validation",
-                     describe_id(&job->inputs[QD_INPUT_VALIDATION]));
-}
-
-static json_t *describe_result(const qd_job_record *job)
-{
-    if (!qd_id_is_set(&job->result))
-        return json_null();
-    return json_pack("{s:s, s:o}", "model", job->result.text, "version",
-                     job->version ? json_integer(job->version) : json_null());
-}
-
-static json_t *describe_error(const qd_error *error)
-{
-    if (error->status == QD_OK)
-        return json_null();
-    return json_pack("{s:s, s:o}", "code", qd_status_code(error->status), "detail", qd_json_text(error->message));
-}
-
-json_t *qd_jobs_describe(const qd_job_record *job)
-{
-    /* clang-format off */
-    return json_pack("{s:s, s:s, s:s?, s:f, s:o, s:O, s:o, s:o, s:I, s:o, s:o, s:o}",
-                     "id", job->id.text,
-                     "state", qd_job_state_name(job->state),
-                     "stage", job->stage[0] ? job->stage : NULL,
-                     "progress", job->progress,
-                     "inputs", describe_inputs(job),
-                     "config", job->config,
-                     "result", describe_result(job),
-                     "error", describe_error(&job->error),
-                     "attempts", (json_int_t)job->attempts,
-                     "created_at", qd_json_timestamp(job->created_at),
-                     "started_at", qd_json_timestamp(job->started_at),
-                     "finished_at", qd_json_timestamp(job->finished_at));
-    /* clang-format on */
-}
 
 qd_status qd_jobs_wait_seconds(const qd_request *request, double *seconds, qd_error *err)
 {
@@ -105,14 +59,14 @@ qd_status qd_jobs_await(const qd_request *request, double seconds, qd_job_record
 /* Takes over the record. */
 static qd_status reply_job(qd_request *request, qd_job_record *job, qd_error *err)
 {
-    json_t *description = qd_jobs_describe(job);
+    json_t *description = qd_job_describe(job);
     qd_job_record_deinit(job);
     return qd_reply_json(request, MHD_HTTP_OK, description, err);
 }
 
 static void add_to_listing(void *listing, const qd_job_record *job)
 {
-    qd_listing_add(listing, job->sequence, qd_jobs_describe(job));
+    qd_listing_add(listing, job->sequence, qd_job_describe(job));
 }
 
 qd_status qd_jobs_list(qd_request *request, qd_error *err)

@@ -8,9 +8,6 @@ enum {
     QD_WAIT_SLICE_MS = 250 /* How soon a held request notices a stop or a hang-up. */
 };
 
-/* A job as clients see it; NULL if memory is short. */
-json_t *qd_jobs_describe(const qd_job_record *job);
-
 /* The request's `?wait=`, or 0. */
 qd_status qd_jobs_wait_seconds(const qd_request *request, double *seconds, qd_error *err);
 

@@ -3,6 +3,7 @@
 #include "api/http/reply.h"
 #include "api/resources/handlers.h"
 #include "base/json.h"
+#include "store/description.h"
 
 static json_t *describe(const qd_name_record *current)
 {

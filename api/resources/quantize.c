@@ -5,11 +5,15 @@
 
 #include "api/http/reply.h"
 #include "api/resources/handlers.h"
+#include "api/resources/imports.h"
 #include "api/resources/jobs.h"
 #include "base/json.h"
 #include "base/json_text.h"
 #include "base/log.h"
+#include "quant/config/config.h"
 #include "quant/job.h"
+#include "store/description.h"
+#include "worker/export.h"
 
 enum {
     MAX_KEY_BYTES = 255
@@ -48,6 +52,12 @@ static qd_status read_order(const qd_request *request, json_t **order, qd_error 
     return status;
 }
 
+/* NULL unless the reference is {"uri": TEXT}. */
+static const char *uri_of(const json_t *reference)
+{
+    return json_object_size(reference) == 1 ? json_string_value(json_object_get(reference, "uri")) : NULL;
+}
+
 static qd_status check_order(const json_t *order, qd_error *err)
 {
     if (!member_of(order, "model"))
@@ -55,16 +65,57 @@ static qd_status check_order(const json_t *order, qd_error *err)
     for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++) {
         const char *name = qd_job_input_name(input);
         const json_t *reference = member_of(order, name);
-        if (json_object_get(reference, "uri"))
-            return qd_fail(err, QD_UNSUPPORTED, "%s: a 'uri' is not built yet; upload the file, and give its id", name);
-        if (reference && !json_is_string(reference))
-            return qd_fail(err, QD_INVALID_REQUEST, "'%s' must be a string: an id, or a model's name", name);
+        if (reference && !json_is_string(reference) && !uri_of(reference))
+            return qd_fail(err, QD_INVALID_REQUEST,
+                           "'%s' must be a string (an id, or a model's name) or {\"uri\": URI}", name);
     }
     const json_t *config = member_of(order, "config");
     return !config || json_is_object(config) ? QD_OK : qd_fail(err, QD_INVALID_CONFIG, "'config' must be an object");
 }
 
-/* It is of the request as it was written, so a repeat still matches when a name in it has since moved. */
+static qd_status check_callback(const qd_uri_policy *policy, const char *url, qd_error *err)
+{
+    qd_uri uri;
+    QD_TRY(qd_uri_policy_admit(policy, url, &uri, err));
+    return qd_uri_is_http(&uri) ? QD_OK : qd_fail(err, QD_INVALID_CONFIG, "it must start with https:// or http://");
+}
+
+static qd_status check_destinations(const qd_uri_policy *policy, const json_t *config, qd_error *err)
+{
+    const char *output_uri = json_string_value(json_object_get(config, "output_uri"));
+    const char *callback_url = json_string_value(json_object_get(config, "callback_url"));
+    if (output_uri)
+        QD_TRY_IN(qd_export_check(policy, output_uri, err), err, "config: output_uri");
+    if (callback_url)
+        QD_TRY_IN(check_callback(policy, callback_url, err), err, "config: callback_url");
+    return QD_OK;
+}
+
+static qd_status check_config_alone(json_t *json, qd_error *err)
+{
+    qd_config config;
+    qd_status status = qd_config_init(&config, json, err);
+    qd_config_deinit(&config);
+    return status;
+}
+
+static qd_status import_inputs(qd_request *request, const json_t *order, qd_error *err)
+{
+    const char *uris[QD_INPUT_COUNT];
+    bool has_any = false;
+    for (qd_job_input input = 0; input < QD_INPUT_COUNT; input++) {
+        uris[input] = uri_of(member_of(order, qd_job_input_name(input)));
+        has_any |= uris[input] != NULL;
+    }
+    if (!has_any)
+        return QD_OK;
+    /* A misspelt key is not to cost a download. */
+    QD_TRY(check_config_alone(member_of(order, "config"), err));
+    return qd_import_inputs(request, uris, err);
+}
+
+/* It is of the request as it was written, so a repeat still matches when a name in it has since moved, or what a URI
+ * leads to has changed, and it fetches nothing. */
 static qd_status take_fingerprint(qd_request *request, const json_t *order, qd_submission *submission, qd_error *err)
 {
     size_t key_bytes = strlen(submission->key);
@@ -177,6 +228,8 @@ static qd_status submit(qd_request *request, const json_t *order, qd_job_record 
         if (found != QD_NOT_FOUND)
             return found;
     }
+    QD_TRY(check_destinations(request->service->uris, member_of(order, "config"), err));
+    QD_TRY(import_inputs(request, order, err));
     return queue_job(request, order, &submission, job, err);
 }
 
@@ -195,7 +248,7 @@ qd_status qd_quantize_post(qd_request *request, qd_error *err)
     const qd_id id = job.id;
     QD_TRY(qd_jobs_await(request, wait_seconds, &job, err));
     bool waited_to_the_end = wait_seconds > 0 && qd_job_state_is_final(job.state);
-    json_t *description = qd_jobs_describe(&job);
+    json_t *description = qd_job_describe(&job);
     qd_job_record_deinit(&job);
     QD_TRY(qd_reply_json(request, waited_to_the_end ? MHD_HTTP_OK : MHD_HTTP_ACCEPTED, description, err));
     return qd_reply_header(request, MHD_HTTP_HEADER_LOCATION, err, "/jobs/%s", id.text);

@@ -9,6 +9,8 @@
 #include "base/log.h"
 #include "base/numbers.h"
 #include "engine/devices.h"
+#include "worker/courier.h"
+#include "worker/signature.h"
 
 enum {
     CORES_PER_WORKER = 4,
@@ -20,6 +22,7 @@ static const int stop_signals[] = {SIGTERM, SIGINT};
 
 typedef struct host {
     qd_host_parts parts;
+    qd_courier *courier; /* NULL if no callback is allowed. Those in the store are then left to others. */
     const qd_guest *guest;
     uv_signal_t watchers[QD_COUNT(stop_signals)];
     size_t watcher_count;
@@ -35,7 +38,13 @@ qd_host_settings qd_host_defaults(void)
         .pool.lease_s = DEFAULT_LEASE_S,
         .pool.retention_s = INFINITY,
         .pool.limits = QD_DEFAULT_JOB_LIMITS,
+        .uris = QD_DEFAULT_URI_SETTINGS,
     };
+}
+
+void qd_host_settings_deinit(qd_host_settings *settings)
+{
+    qd_uri_policy_deinit(&settings->uris.policy);
 }
 
 qd_status qd_host_check(const qd_host_settings *settings, qd_error *err)
@@ -142,14 +151,34 @@ static qd_pool_options pool_options(const qd_host_settings *settings, bool has_g
     options.job_threads = settings->compute.threads ? settings->compute.threads : share;
     options.device = settings->compute.device;
     options.has_gpu = has_gpu;
+    options.exports = (qd_export_terms){&settings->uris.policy, settings->uris.output_retry_s};
     qd_complete_job_limits(&options);
     return options;
+}
+
+static qd_status check_secret_file(const char *path, qd_error *err)
+{
+    qd_secret secret;
+    return path ? qd_secret_read(path, &secret, err) : QD_OK;
+}
+
+static qd_status start_courier(host *self, const qd_uri_settings *uris, qd_error *err)
+{
+    if (!uris->policy.allows_http)
+        return QD_OK;
+    if (!uris->secret_file)
+        qd_log(QD_LOG_INFO,
+               "with no --callback-secret-file, callbacks are signed with the key of GET /callback-secret");
+    const qd_courier_options options = {self->parts.store->records, &uris->policy, uris->secret_file,
+                                        uris->callback_retry_s};
+    return qd_courier_create(options, &self->courier, err);
 }
 
 static qd_status start(host *self, const qd_host_settings *settings, qd_error *err)
 {
     qd_host_parts *parts = &self->parts;
     QD_TRY(watch_signals(self, err));
+    QD_TRY(check_secret_file(settings->uris.secret_file, err));
     if (settings->store.database)
         return qd_fail(err, QD_UNSUPPORTED, "--database and --blobs are not built yet");
     QD_TRY(qd_store_open(settings->store.folder, &parts->store, err));
@@ -158,6 +187,7 @@ static qd_status start(host *self, const qd_host_settings *settings, qd_error *e
         return qd_fail_memory(err);
     QD_TRY(qd_choose_device(settings->compute.device, 0, &parts->device, err));
     QD_TRY(qd_pool_create(parts->loop, parts->store, pool_options(settings, parts->device != NULL), &parts->pool, err));
+    QD_TRY(start_courier(self, &settings->uris, err));
     return self->guest->start(self->guest->context, parts, err);
 }
 
@@ -174,6 +204,7 @@ qd_status qd_host_run(const qd_host_settings *settings, const qd_guest *guest, q
     guest->finish(guest->context);
     qd_device_close(self.parts.device);
     qd_pool_destroy(self.parts.pool);
+    qd_courier_destroy(self.courier);
     qd_store_close(self.parts.store);
     ignore_hangups(&self);
     uv_loop_close(self.parts.loop);

@@ -7,6 +7,7 @@
 #include "cli/limits.h"
 #include "cli/options.h"
 #include "cli/storage.h"
+#include "cli/uris.h"
 #include "device/device.h"
 #include "worker/pool.h"
 
@@ -18,10 +19,12 @@ typedef struct qd_host_settings {
     qd_store_location store;
     qd_compute_options compute;
     qd_pool_options pool; /* Its threads and its device are taken from `compute`. */
+    qd_uri_settings uris;
     qd_log_options log;
 } qd_host_settings;
 
 qd_host_settings qd_host_defaults(void);
+void qd_host_settings_deinit(qd_host_settings *settings);
 
 /* Refuses settings that the table of options lets through. */
 qd_status qd_host_check(const qd_host_settings *settings, qd_error *err);
@@ -43,6 +46,7 @@ qd_status qd_host_check(const qd_host_settings *settings, qd_error *err);
      .parse = qd_log_parse_format, .target = &(settings)->log},                                                        \
     {"--log-level", "LEVEL", "the least that is logged: debug, info, warning or error (default: info)",                \
      .parse = qd_log_parse_level, .target = &(settings)->log},                                                         \
+    QD_URI_OPTIONS(&(settings)->uris),                                                                                 \
     QD_JOB_LIMIT_OPTIONS(&(settings)->pool.limits),                                                                    \
     QD_COMPUTE_OPTIONS(&(settings)->compute)
 /* clang-format on */

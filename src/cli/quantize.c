@@ -99,8 +99,18 @@ static qd_status identify_inputs(request *asked, qd_error *err)
 
 /* The job */
 
+static qd_status refuse_keys_of_a_service(const json_t *config, qd_error *err)
+{
+    if (json_object_get(config, "output_uri"))
+        return qd_fail(err, QD_INVALID_CONFIG, "config: 'output_uri' needs --server; here, use -o and --report");
+    if (json_object_get(config, "callback_url"))
+        return qd_fail(err, QD_INVALID_CONFIG, "config: 'callback_url' needs --server; here, read the exit status");
+    return QD_OK;
+}
+
 static qd_status run_here(request *asked, json_t **report, qd_error *err)
 {
+    QD_TRY(refuse_keys_of_a_service(asked->spec.config, err));
     QD_TRY(identify_inputs(asked, err));
     qd_job_spec spec = asked->spec;
     QD_TRY(qd_threads_create(asked->compute.threads, &spec.threads, err));

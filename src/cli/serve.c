@@ -54,17 +54,12 @@ static qd_status check_settings(qd_service_settings *chosen, qd_error *err)
     return qd_service_check(chosen, err);
 }
 
-int qd_command_serve(int argc, char **argv)
+static int run(qd_service_settings *chosen, int argc, char **argv)
 {
-    qd_service_settings chosen = {
-        .host = qd_host_defaults(),
-        .server = server_defaults(),
-        .listen = QD_DEFAULT_ADDRESS,
-    };
-    qd_server_options *server = &chosen.server;
+    qd_server_options *server = &chosen->server;
     const qd_option options[] = {
-        {"--listen", "HOST:PORT", "where to listen (default: " QD_DEFAULT_ADDRESS ")", .text = &chosen.listen},
-        QD_HOST_OPTIONS(&chosen.host),
+        {"--listen", "HOST:PORT", "where to listen (default: " QD_DEFAULT_ADDRESS ")", .text = &chosen->listen},
+        QD_HOST_OPTIONS(&chosen->host),
         {"--models", "DIR", "also serve the models of this folder, read-only", .text = &server->folder.root},
         {"--model-name", "NAME", "serve the model at the top of that folder under this name",
          .text = &server->folder.root_name},
@@ -72,7 +67,7 @@ int qd_command_serve(int argc, char **argv)
          .count = &server->inference.max_batch},
         {"--max-queue", "N", "the most jobs that may wait; more get 429 (default: 10000)", .count = &server->max_queue},
         QD_INFERENCE_LIMIT_OPTIONS(&server->inference.limits),
-        QD_ACCESS_OPTIONS(&chosen),
+        QD_ACCESS_OPTIONS(chosen),
         {"--max-upload", "SIZE", "the largest body of a request (default: 256GiB)",
          .bytes = &server->bodies.upload_bytes},
         {"--request-memory", "SIZE", "what request bodies may hold together (default: an eighth of the memory)",
@@ -81,9 +76,6 @@ int qd_command_serve(int argc, char **argv)
          .most = QD_MOST_SEATS},
         {"--client-timeout", "TIME", "how long a client may keep the service waiting (default: 2m)",
          .seconds = &server->connections.timeout_s},
-
-        /* Not built yet. They are listed so that they are refused in the environment too. */
-        {.name = "--allow-uri"},
     };
     const qd_usage usage = {"serve", "Runs the service: quantization jobs and inference over HTTP.", options,
                             QD_COUNT(options), .from_environment = true};
@@ -92,8 +84,20 @@ int qd_command_serve(int argc, char **argv)
         return exit_status;
 
     qd_error err;
-    if (check_settings(&chosen, &err) != QD_OK)
+    if (check_settings(chosen, &err) != QD_OK)
         return qd_usage_error(&usage, "%s", err.message);
-    qd_log_configure(chosen.host.log);
-    return qd_command_exit(qd_service_run(&chosen, &err), &err);
+    qd_log_configure(chosen->host.log);
+    return qd_command_exit(qd_service_run(chosen, &err), &err);
+}
+
+int qd_command_serve(int argc, char **argv)
+{
+    qd_service_settings chosen = {
+        .host = qd_host_defaults(),
+        .server = server_defaults(),
+        .listen = QD_DEFAULT_ADDRESS,
+    };
+    int exit_status = run(&chosen, argc, argv);
+    qd_host_settings_deinit(&chosen.host);
+    return exit_status;
 }

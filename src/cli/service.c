@@ -64,6 +64,8 @@ static qd_status start(void *context, const qd_host_parts *parts, qd_error *err)
     qd_server_options *options = &self->options;
     options->store = parts->store;
     options->pool = parts->pool;
+    options->uris = &self->settings->host.uris.policy;
+    options->has_secret_file = self->settings->host.uris.secret_file != NULL;
     options->inference.device = parts->device;
     QD_TRY(options->is_for_worker ? start_worker(self, err) : start_front_end(self, err));
     if (!self->server)

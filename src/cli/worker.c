@@ -16,17 +16,13 @@ static qd_status check_settings(qd_service_settings *chosen, qd_error *err)
     return qd_service_check(chosen, err);
 }
 
-int qd_command_worker(int argc, char **argv)
+static int run(qd_service_settings *chosen, int argc, char **argv)
 {
-    qd_service_settings chosen = {
-        .host = qd_host_defaults(),
-        .server = {.connections = {CONNECTIONS, CLIENT_TIMEOUT_S}, .is_for_worker = true},
-    };
     const qd_option options[] = {
-        QD_HOST_OPTIONS(&chosen.host),
+        QD_HOST_OPTIONS(&chosen->host),
         {"--listen", "HOST:PORT", "answer /healthz, /readyz and /metrics there (default: nowhere)",
-         .text = &chosen.listen},
-        QD_ACCESS_OPTIONS(&chosen),
+         .text = &chosen->listen},
+        QD_ACCESS_OPTIONS(chosen),
     };
     const qd_usage usage = {"worker", "Runs the jobs that front ends queue in a shared --database and --blobs.",
                             options, QD_COUNT(options), .from_environment = true};
@@ -35,8 +31,19 @@ int qd_command_worker(int argc, char **argv)
         return exit_status;
 
     qd_error err;
-    if (check_settings(&chosen, &err) != QD_OK)
+    if (check_settings(chosen, &err) != QD_OK)
         return qd_usage_error(&usage, "%s", err.message);
-    qd_log_configure(chosen.host.log);
-    return qd_command_exit(qd_service_run(&chosen, &err), &err);
+    qd_log_configure(chosen->host.log);
+    return qd_command_exit(qd_service_run(chosen, &err), &err);
+}
+
+int qd_command_worker(int argc, char **argv)
+{
+    qd_service_settings chosen = {
+        .host = qd_host_defaults(),
+        .server = {.connections = {CONNECTIONS, CLIENT_TIMEOUT_S}, .is_for_worker = true},
+    };
+    int exit_status = run(&chosen, argc, argv);
+    qd_host_settings_deinit(&chosen.host);
+    return exit_status;
 }

@@ -1,4 +1,4 @@
 service_deps += [dependency('libcurl', version: '>=7.87')]
 service_sources += files('http.c', 'retry.c')
 subdir('s3')
-service_sources += files('uri/local.c', 'uri/policy.c', 'uri/uri.c')
+subdir('uri')

@@ -170,12 +170,45 @@ typedef struct qd_job_queue {
     qd_status (*reap)(qd_records *records, qd_id *job, qd_error *err);
 } qd_job_queue;
 
+/* Where a callback goes: a host, and perhaps a port. */
+typedef struct qd_receiver {
+    char text[128];
+} qd_receiver;
+
+typedef struct qd_due_callback {
+    qd_id job;
+    char *url;
+    qd_receiver receiver;
+    char *body;     /* The job as it ended, in JSON. */
+    int64_t tries;  /* With the one that it was taken for. */
+    int64_t age_ms; /* Since the job ended. */
+} qd_due_callback;
+
+void qd_due_callback_deinit(qd_due_callback *callback);
+
+/* The callbacks that are still to be delivered. Whatever ends a job whose config has a `callback_url` adds one in the
+ * same transaction, and sends word to `queue->await`. It stays if the job is removed. */
+typedef struct qd_outbox {
+    /* Gives the one that has been due for longest, which is then not due for `lease_ms`; QD_NOT_FOUND if there is none.
+     * It passes over the receivers in `busy`, each of which has a space on either side. The caller deinits it. */
+    qd_status (*take)(qd_records *records, const char *busy, int64_t lease_ms, qd_due_callback *callback,
+                      qd_error *err);
+
+    /* Has it due after the pause, unless it has been taken again meanwhile. */
+    qd_status (*postpone)(qd_records *records, const qd_due_callback *callback, int64_t pause_ms, qd_error *err);
+    qd_status (*remove)(qd_records *records, const qd_due_callback *callback, qd_error *err);
+
+    /* The store's own key to sign callbacks with, which is drawn when it is first asked for. */
+    qd_status (*secret)(qd_records *records, qd_id *secret, qd_error *err);
+} qd_outbox;
+
 struct qd_records {
     const qd_blob_records *blobs;
     const qd_file_records *files;
     const qd_name_records *names;
     const qd_job_records *jobs;
     const qd_job_queue *queue;
+    const qd_outbox *outbox;
 
     /* Fails unless the store answers. */
     qd_status (*ping)(qd_records *records, qd_error *err);

@@ -13,7 +13,7 @@ from support import QUANTD, needs_services
 pytestmark = needs_services
 
 
-@pytest.mark.parametrize("name", ["store", "upkeep", "rivals", "copy", "postgres"])
+@pytest.mark.parametrize("name", ["store", "upkeep", "rivals", "outbox", "copy", "postgres"])
 def test_the_suite_passes(postgres_server, tmp_path, name):
     """A suite may ask on its standard input for the server to be stopped (0) or started (1)."""
     program = Path(QUANTD).parent / "tests" / "unit" / f"test_{name}"

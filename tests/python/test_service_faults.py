@@ -6,6 +6,7 @@ import http.client
 import json
 
 import numpy as np
+import onnx
 import pytest
 import urllib3
 from onnx import helper
@@ -84,6 +85,15 @@ def test_a_submission(idle, fault):
     body, kind = urllib3.encode_multipart_formdata(parts)
     headers = {"Content-Type": kind, "Idempotency-Key": "key"}
     sweep_requests(idle, fault, lambda: lasting(idle.call("POST", "/quantize", body, headers)) | {"id": None})
+
+
+@pytest.mark.parametrize("fault", MEMORY_FAULTS, ids=str)
+def test_a_submission_by_uri(tmp_path, fault):
+    onnx.save(onnx.load_from_string(small_model(1)), tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    config = {"output_uri": (tmp_path / "out").as_uri()}
+    order = {"model": {"uri": (tmp_path / "m.onnx").as_uri()}, "config": config}
+    with FrailService(tmp_path, "--workers", "0", "--allow-uri", tmp_path.as_uri()) as idle:
+        sweep_requests(idle, fault, lambda: lasting(idle.call("POST", "/quantize", json.dumps(order))) | {"id": None})
 
 
 def finish(service, job_id):

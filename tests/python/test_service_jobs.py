@@ -153,7 +153,7 @@ def test_a_bad_form_is_refused_with_its_cause(untouched, case):
         ('{"model": "a", "model": "b"}', 400, "invalid_request", "duplicate"),
         ('{"model": "a", "precision": "w8"}', 400, "invalid_request", "'precision'"),
         ('{"model": "a", "config": "w8"}', 422, "invalid_config", "'config'"),
-        ('{"model": {"uri": "model.onnx"}}', 422, "unsupported", "'uri'"),
+        ('{"model": {"uri": "model.onnx"}}', 403, "forbidden", "--allow-uri"),
         ('{"model": "absent"}', 404, "not_found", "'absent'"),
     ],
 )

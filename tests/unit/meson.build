@@ -22,6 +22,7 @@ unit_tests = [
   'kernels',
   'norm_kernels',
   'onnx',
+  'outbox',
   'planes',
   'pool',
   'postgres',

@@ -19,6 +19,7 @@ typedef struct remote_job {
     qd_digest validation;
     char path[PATH_MAX]; /* "/jobs/ID", once the service has taken it. */
     qd_id result;
+    qd_error late_failure; /* Unless its status is QD_OK, why a job that has a result failed. */
 } remote_job;
 
 qd_status qd_remote_parse_url(const char *text, void *options, qd_error *err)
@@ -110,15 +111,17 @@ static qd_status cancel(remote_job *self, qd_error *err)
     return qd_fail(err, QD_CONFLICT, "interrupted: the job is cancelled");
 }
 
-/* A job that only missed its budget has a result, and its report will say the rest. */
-static qd_status read_outcome(const json_t *job, qd_id *result, qd_error *err)
+/* A job may fail and have a result. If it only missed its budget, its report will say so. */
+static qd_status read_outcome(const json_t *job, remote_job *self, qd_error *err)
 {
+    const json_t *error = json_object_get(job, "error");
     const char *model = json_string_value(json_object_get(json_object_get(job, "result"), "model"));
     if (model) {
-        *result = qd_id_from(model);
+        self->result = qd_id_from(model);
+        if (json_is_object(error) && qd_link_fail_as(error, &self->late_failure) == QD_BUDGET_NOT_MET)
+            self->late_failure.status = QD_OK;
         return QD_OK;
     }
-    const json_t *error = json_object_get(job, "error");
     return json_is_object(error) ? qd_link_fail_as(error, err)
                                  : qd_fail(err, QD_CONFLICT, "the job was cancelled on the service");
 }
@@ -131,7 +134,7 @@ static qd_status submit_and_await(remote_job *self, qd_error *err)
     qd_status status = qd_follow_job(&self->link, self->path, &job, err);
     if (status != QD_OK)
         return qd_interrupt_is_pending() ? cancel(self, err) : status;
-    status = read_outcome(job, &self->result, err);
+    status = read_outcome(job, self, err);
     json_decref(job);
     return status;
 }
@@ -158,7 +161,11 @@ static qd_status run(remote_job *self, json_t **report, qd_error *err)
     char path[PATH_MAX];
     QD_TRY(qd_path_format(path, err, "%s/report", self->path));
     QD_TRY(qd_link_ask(&self->link, &(qd_link_call){"GET", .path = path}, report, err));
-    return qd_download_model(&self->link, self->result.text, self->spec->output_path, err);
+    QD_TRY(qd_download_model(&self->link, self->result.text, self->spec->output_path, err));
+    if (self->late_failure.status == QD_OK)
+        return QD_OK;
+    return qd_fail(err, self->late_failure.status, "%s is written, but the job failed: %s", self->spec->output_path,
+                   self->late_failure.message);
 }
 
 qd_status qd_remote_run(const qd_remote_options *options, const qd_job_spec *spec, json_t **report, qd_error *err)

@@ -102,14 +102,12 @@ qd_status qd_local_open(const qd_uri_policy *policy, const qd_uri *uri, qd_regio
 
 /* Writing */
 
-qd_status qd_local_check_writable(const qd_uri_policy *policy, const qd_uri *uri, qd_error *err)
+qd_status qd_local_check(const qd_uri_policy *policy, const qd_uri *uri, qd_error *err)
 {
     char path[PATH_MAX];
     QD_TRY(qd_uri_decode_path(uri, path, err));
     foothold hold;
     qd_status status = gain_foothold(policy, path, true, &hold, err);
-    if (status == QD_OK && faccessat(hold.descriptor, ".", W_OK, 0) != 0)
-        status = fail_with_errno(err, "write in its folder");
     close_if_open(hold.descriptor);
     return status;
 }
@@ -182,10 +180,13 @@ qd_status qd_local_append(qd_local_draft *draft, const void *data, size_t bytes,
     return qd_write_all(draft->descriptor, data, bytes) ? QD_OK : fail_with_errno(err, "write it");
 }
 
+qd_status qd_local_sync(qd_local_draft *draft, qd_error *err)
+{
+    return fsync(draft->descriptor) == 0 ? QD_OK : fail_with_errno(err, "write it");
+}
+
 qd_status qd_local_commit(qd_local_draft *draft, qd_error *err)
 {
-    if (fsync(draft->descriptor) != 0)
-        return fail_with_errno(err, "write it");
     if (!draft->has_temporary &&
         linkat(AT_FDCWD, alias_of(draft->descriptor).path, draft->folder, draft->temporary, AT_SYMLINK_FOLLOW) != 0)
         return fail_with_errno(err, "name it");

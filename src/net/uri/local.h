@@ -11,8 +11,8 @@
 /* Opens a regular file for reading. Close the region even on failure. */
 qd_status qd_local_open(const qd_uri_policy *policy, const qd_uri *uri, qd_region *file, qd_error *err);
 
-/* Fails if qd_local_begin can be seen to, but changes nothing. */
-qd_status qd_local_check_writable(const qd_uri_policy *policy, const qd_uri *uri, qd_error *err);
+/* Whether qd_local_begin would be allowed. Nothing more is asked, since another machine may be the one to write. */
+qd_status qd_local_check(const qd_uri_policy *policy, const qd_uri *uri, qd_error *err);
 
 /* A file that appears under its name whole or not at all. Where the file system can, it has no name until then, so
  * that a process which is killed leaves nothing. */
@@ -28,7 +28,9 @@ typedef struct qd_local_draft {
 qd_status qd_local_begin(qd_local_draft *draft, const qd_uri_policy *policy, const qd_uri *uri, qd_error *err);
 qd_status qd_local_append(qd_local_draft *draft, const void *data, size_t bytes, qd_error *err);
 
-/* Puts the file on the disk in place of what has its name. A link is replaced, not followed. */
+/* Committing is quick once the file has been synced. It replaces what has the name, also a link, which is not followed.
+ */
+qd_status qd_local_sync(qd_local_draft *draft, qd_error *err);
 qd_status qd_local_commit(qd_local_draft *draft, qd_error *err);
 void qd_local_deinit(qd_local_draft *draft);
 

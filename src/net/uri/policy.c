@@ -82,9 +82,15 @@ static qd_status refuse_unreadable(qd_error *err)
     return QD_FORBIDDEN;
 }
 
+qd_status qd_uri_policy_parse(const char *text, qd_uri *uri, qd_error *err)
+{
+    return qd_uri_parse(text, uri, err) == QD_OK ? QD_OK : refuse_unreadable(err);
+}
+
 qd_status qd_uri_policy_admit(const qd_uri_policy *policy, const char *text, qd_uri *uri, qd_error *err)
 {
-    return qd_uri_parse(text, uri, err) == QD_OK ? qd_uri_policy_check(policy, uri, err) : refuse_unreadable(err);
+    QD_TRY(qd_uri_policy_parse(text, uri, err));
+    return qd_uri_policy_check(policy, uri, err);
 }
 
 qd_status qd_uri_policy_follow(const qd_uri_policy *policy, const qd_uri *from, const char *location, qd_uri *to,

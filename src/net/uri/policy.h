@@ -19,8 +19,9 @@ typedef struct qd_uri_policy {
 qd_status qd_uri_policy_add(const char *prefixes, void *policy, qd_error *err);
 void qd_uri_policy_deinit(qd_uri_policy *policy);
 
-/* Parses and checks. Use the URI that it gives, and not the text. */
+/* Admitting is the other two in turn. Use the URI that it gives, and not the text. */
 qd_status qd_uri_policy_admit(const qd_uri_policy *policy, const char *text, qd_uri *uri, qd_error *err);
+qd_status qd_uri_policy_parse(const char *text, qd_uri *uri, qd_error *err);
 qd_status qd_uri_policy_check(const qd_uri_policy *policy, const qd_uri *uri, qd_error *err);
 
 /* Admits the Location of an answer from `from`. It never leads out of http and https. */

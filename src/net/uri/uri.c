@@ -287,7 +287,7 @@ static size_t inherited_bytes(const qd_uri *base, const char *reference)
         return base->query_at;
     if (reference[0] == '\0' || reference[0] == '#')
         return strlen(base->text);
-    return (size_t)((const char *)memrchr(base->text, '/', base->query_at) - base->text) + 1;
+    return base->query_at - qd_uri_name_bytes(base);
 }
 
 qd_status qd_uri_resolve(const qd_uri *base, const char *reference, qd_uri *uri, qd_error *err)
@@ -300,13 +300,22 @@ qd_status qd_uri_resolve(const qd_uri *base, const char *reference, qd_uri *uri,
 
 qd_status qd_uri_with_ending(const qd_uri *base, size_t cut_bytes, const char *ending, qd_uri *uri, qd_error *err)
 {
-    char text[QD_URI_BYTES];
-    int length = snprintf(text, sizeof text, "%.*s%s%s", (int)(base->query_at - cut_bytes), base->text, ending,
-                          base->text + base->query_at);
-    return length < QD_URI_BYTES ? qd_uri_parse(text, uri, err) : refuse_length(err);
+    qd_uri draft = {0};
+    parser p = {.uri = &draft, .length = base->query_at - cut_bytes};
+    memcpy(draft.text, base->text, p.length);
+    for (; *ending; ending++)
+        put_escaped_unless(&p, is_among(*ending, UNRESERVED "/"), (unsigned char)*ending);
+    put_text(&p, base->text + base->query_at);
+    return p.is_full ? refuse_length(err) : qd_uri_parse(draft.text, uri, err);
 }
 
 /* Its parts */
+
+size_t qd_uri_name_bytes(const qd_uri *uri)
+{
+    const char *slash = memrchr(uri->text, '/', uri->query_at);
+    return uri->query_at - (size_t)(slash + 1 - uri->text);
+}
 
 bool qd_uri_path_ends_with(const qd_uri *uri, const char *ending)
 {

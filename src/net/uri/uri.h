@@ -36,8 +36,12 @@ qd_status qd_uri_parse(const char *text, qd_uri *uri, qd_error *err);
 /* Where a redirect's Location leads from `base`, which is not `uri`. */
 qd_status qd_uri_resolve(const qd_uri *base, const char *reference, qd_uri *uri, qd_error *err);
 
-/* `base`, which is not `uri`, with the last `cut_bytes` of its path replaced by `ending`. The query stays. */
+/* `base`, which is not `uri`, with the last `cut_bytes` of its path replaced by `ending`, in which only a slash has a
+ * meaning. The query stays. */
 qd_status qd_uri_with_ending(const qd_uri *base, size_t cut_bytes, const char *ending, qd_uri *uri, qd_error *err);
+
+/* The length of what follows the last slash of its path. */
+size_t qd_uri_name_bytes(const qd_uri *uri);
 
 bool qd_uri_path_ends_with(const qd_uri *uri, const char *ending);
 

@@ -24,10 +24,11 @@ static const qd_choice device = {"device", QD_WORDS("auto", "cpu", "cuda"), NULL
 static const qd_choice rest = {"rest", QD_WORDS("keep", "fp32", "fp16", "bf16"), NULL};
 static const qd_dtype rest_types[] = {QD_UNTYPED, QD_F32, QD_F16, QD_BF16};
 
-static const char *const *const built_keys = QD_WORDS(
-    "precision", "budget", "optimize", "time_limit_s", "plan", "skip", "calibrator", "format", "target", "rest",
-    "device", "layers", "group_size", "batch_size", "external_data", "name", "tags", "activations", "bfp");
-static const char *const *const planned_keys = QD_WORDS("preprocess", "output_uri", "callback_url");
+static const char *const *const built_keys =
+    QD_WORDS("precision", "budget", "optimize", "time_limit_s", "plan", "skip", "calibrator", "format", "target",
+             "rest", "device", "layers", "group_size", "batch_size", "external_data", "name", "tags", "activations",
+             "bfp", "output_uri", "callback_url");
+static const char *const *const planned_keys = QD_WORDS("preprocess");
 
 /* The config's own precision, or that of a rule or an entry of the plan. */
 typedef struct wish {
@@ -93,6 +94,9 @@ static qd_status read_rules(qd_config *config, qd_error *err)
 /* The job itself does nothing with these; whoever stores its result does. */
 static qd_status check_labels(json_t *object, qd_error *err)
 {
+    const char *uri;
+    QD_TRY(qd_settings_read_text(object, "output_uri", &uri, err));
+    QD_TRY(qd_settings_read_text(object, "callback_url", &uri, err));
     const char *name;
     QD_TRY(qd_settings_read_text(object, "name", &name, err));
     if (name)

@@ -15,8 +15,9 @@ static const struct table {
     const char *name;
     const char *columns;
 } tables[] = {
-    {"blobs", "*"}, {"files", "*"},   {"names", "rowid, name, last_version"}, {"versions", "*"}, {"jobs", "*"},
-    {"tags", "*"},  {"reports", "*"},
+    {"blobs", "*"},    {"files", "*"},  {"names", "rowid, name, last_version"},
+    {"versions", "*"}, {"jobs", "*"},   {"tags", "*"},
+    {"reports", "*"},  {"outbox", "*"}, {"secrets", "*"},
 };
 
 /* A statement that is cut short is refused by the database. */

@@ -52,6 +52,7 @@ void qd_database_init(qd_database *database, const qd_sql_driver *driver)
         .names = &qd_sql_names,
         .jobs = &qd_sql_jobs,
         .queue = &qd_sql_queue,
+        .outbox = &qd_sql_outbox,
         .ping = ping,
         .verify = verify,
         .destroy = destroy,

@@ -13,6 +13,7 @@ enum {
 /* A script for when whoever had them is gone, so that there is no need to wait until they run out. */
 #define QD_END_LEASES_AND_HOLDS                                  \
     "UPDATE jobs SET lease_ends_at = 0 WHERE state = 'running';" \
+    "UPDATE outbox SET due_at = 0;"                              \
     "UPDATE blobs SET holders = 0, due_at = 0 WHERE due_at IS NOT NULL"
 
 typedef struct qd_database qd_database;

@@ -192,6 +192,8 @@ static qd_status cancel_job(qd_records *records, const char *id, qd_job_record *
         sql.has_work = true;
     }
     qd_sql_get_job(&sql, id, job);
+    if (qd_id_is_set(&sql.moved_job))
+        qd_sql_add_callback(&sql, job);
     if (job->state != QD_JOB_CANCELLED)
         qd_sql_fail(&sql, QD_CONFLICT, "job %s has already %s", id, qd_job_state_name(job->state));
     return qd_sql_end_with_job(&sql, job);

@@ -102,12 +102,25 @@ static qd_status advance(qd_records *records, const qd_claim *claim, const char 
     return qd_sql_end(&sql);
 }
 
+/* The pattern spares most jobs the parsing of their config, and so the memory for that. */
+static void call_back(qd_transaction *sql, const held_job *ended)
+{
+    if (!qd_sql(sql, "SELECT " QD_JOB_COLUMNS " FROM jobs WHERE sequence = ?1 AND config LIKE '%\"callback_url\":%'",
+                QD_INTEGER(ended->sequence)))
+        return;
+    qd_job_record job;
+    qd_sql_read_job(sql, &job);
+    qd_sql_add_callback(sql, &job);
+    qd_job_record_deinit(&job);
+}
+
 static void mark_failed(qd_transaction *sql, const held_job *job, const qd_error *cause)
 {
     qd_sql(sql,
            "UPDATE jobs SET state = 'failed', error_code = ?2, error_detail = ?3, finished_at = now_ms() "
            "WHERE sequence = ?1",
            QD_INTEGER(job->sequence), QD_TEXT(qd_status_code(cause->status)), QD_TEXT(cause->message));
+    call_back(sql, job);
 }
 
 static void mark_succeeded(qd_transaction *sql, const held_job *job, const qd_id *result)
@@ -117,6 +130,7 @@ static void mark_succeeded(qd_transaction *sql, const held_job *job, const qd_id
         qd_sql_set_name(sql, job->name, result->text, &name);
     qd_sql(sql, "UPDATE jobs SET state = 'succeeded', version = ?2, finished_at = now_ms() WHERE sequence = ?1",
            QD_INTEGER(job->sequence), QD_INTEGER(name.version));
+    call_back(sql, job);
 }
 
 static qd_status deliver(qd_records *records, const qd_claim *claim, qd_file_record *result, qd_job_outcome outcome,

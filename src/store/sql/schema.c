@@ -11,6 +11,20 @@ static const char *const migrations[] = {
     "ALTER TABLE jobs ADD needs_gpu BOOLEAN NOT NULL DEFAULT FALSE;"
     "UPDATE jobs SET needs_gpu = TRUE WHERE state IN ('queued', 'running') AND config LIKE '%\"device\":\"cuda\"%';"
     "CREATE INDEX queued_jobs ON jobs (state, needs_gpu DESC, sequence) WHERE state = 'queued';",
+
+    /* A callback has all that it needs, so that it outlives its job. */
+    "CREATE TABLE outbox ("
+    "  job TEXT PRIMARY KEY,"
+    "  url TEXT NOT NULL,"
+    "  receiver TEXT NOT NULL,"
+    "  body TEXT NOT NULL,"
+    "  tries BIGINT NOT NULL DEFAULT 0,"
+    "  created_at BIGINT NOT NULL,"
+    "  due_at BIGINT NOT NULL);"
+    "CREATE INDEX due_callbacks ON outbox (due_at);"
+    "CREATE TABLE secrets ("
+    "  purpose TEXT PRIMARY KEY,"
+    "  secret TEXT NOT NULL);",
 };
 
 static const int64_t newest = QD_FOUNDATION_FORMAT + QD_COUNT(migrations);

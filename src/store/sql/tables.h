@@ -10,6 +10,7 @@ extern const qd_file_records qd_sql_files;
 extern const qd_name_records qd_sql_names;
 extern const qd_job_records qd_sql_jobs;
 extern const qd_job_queue qd_sql_queue;
+extern const qd_outbox qd_sql_outbox;
 
 /* Ends the WHERE of a filtered list with the page ?1, ?2. PostgreSQL's planner would often walk the primary key and bet
  * on meeting matches soon, so there the order is by an expression that only the filter's own index has. */
@@ -39,6 +40,9 @@ void qd_sql_keep_file(qd_transaction *sql, const qd_file_record *file);
 void qd_sql_get_file(qd_transaction *sql, qd_file_kind kind, const char *id, qd_file_record *file);
 void qd_sql_set_name(qd_transaction *sql, const char *name, const char *model, qd_name_record *current);
 void qd_sql_get_job(qd_transaction *sql, const char *id, qd_job_record *job);
+
+/* For a job that this transaction has ended. It does nothing unless the config asks for a callback. */
+void qd_sql_add_callback(qd_transaction *sql, const qd_job_record *job);
 
 /* Says that a job which ended then no longer has the file. */
 void qd_sql_release_file(qd_transaction *sql, qd_file_kind kind, const qd_id *id, qd_timestamp ended_at);

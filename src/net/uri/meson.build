@@ -1,0 +1,1 @@
+service_sources += files('local.c', 'policy.c', 'transfer.c', 'uri.c')
