@@ -7,8 +7,9 @@
 #ifndef QD_WORKER_EXPORT_H
 #define QD_WORKER_EXPORT_H
 
-#include "net/uri/policy.h"
 #include "store/store.h"
+
+typedef struct qd_uri_policy qd_uri_policy;
 
 /* Makes every check that sends and changes nothing. */
 qd_status qd_export_check(const qd_uri_policy *policy, const char *output_uri, qd_error *err);

@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "base/json_text.h"
 #include "base/log.h"
+#include "net/uri/policy.h"
 #include "quant/config/config.h"
 #include "quant/job.h"
 #include "store/description.h"

@@ -1,6 +1,7 @@
 /* /callback-secret */
 #include "api/http/reply.h"
 #include "api/resources/handlers.h"
+#include "net/uri/policy.h"
 
 qd_status qd_secret_get_own(qd_request *request, qd_error *err)
 {
