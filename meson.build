@@ -90,8 +90,10 @@ if host_machine.cpu_family() == 'x86_64'
   executable('probe_peak', 'bench/probe_peak.c', include_directories: includes)
 endif
 
-# For `bench/run store`.
-executable('bench_store', 'bench/store.c', dependencies: service, build_by_default: get_option('tests'))
+# For `bench/run claims` and `bench/run store`.
+foreach name : ['claims', 'store']
+  executable('bench_' + name, 'bench' / name + '.c', dependencies: service, build_by_default: get_option('tests'))
+endforeach
 
 # The module is made here so that it lies beside the executable.
 subdir('src/device/cuda')

@@ -147,7 +147,6 @@ static void a_restart_fails_only_what_is_asked_meanwhile(void **state)
     uint64_t heard = start_listening(worker);
     qd_id id = add_job("{}");
     qd_claim claim = claim_next();
-    OK(records->queue->renew(records, &claim, 0, &err));
 
     set_server_running(false);
     qd_status to_read = records->ping(records, &err);
@@ -156,8 +155,8 @@ static void a_restart_fails_only_what_is_asked_meanwhile(void **state)
     assert_int_equal(to_read, QD_UNAVAILABLE);
     assert_int_equal(to_write, QD_UNAVAILABLE);
 
-    /* These two find their old connections closed. The lease has run out, but its holder had no chance to renew it. */
-    assert_int_equal(reader->queue->reap(reader, &id, &err), QD_NOT_FOUND);
+    /* These two find their old connections closed. */
+    OK(reader->queue->check(reader, &claim, &err));
     OK(worker->queue->renew(worker, &claim, LONG_MS, &err));
     assert_true(worker->queue->await(worker, &heard, LONG_MS));
     OK(cancel(id, &err));

@@ -1,5 +1,5 @@
 /* A thread, with a connection of its own, that passes one topic's announcements from PostgreSQL to this process.
- * It connects again for as long as it takes. A topic has its own so that workers are spared every job's progress. */
+ * It connects again for as long as it takes. With one for each topic, workers are not sent every job's progress. */
 #ifndef QD_STORE_POSTGRES_LISTENER_H
 #define QD_STORE_POSTGRES_LISTENER_H
 

@@ -12,12 +12,7 @@ static const char *const foundation[] = {
 
     "CREATE FUNCTION now_ms() RETURNS BIGINT LANGUAGE sql STABLE"
     "  AS 'SELECT floor(date_part(''epoch'', statement_timestamp()) * 1000)::BIGINT';"
-    "CREATE FUNCTION tag_hash(tag TEXT) RETURNS BIGINT LANGUAGE sql IMMUTABLE AS 'SELECT hashtextextended(tag, 0)';"
-
-    /* Whether a job has run since before the server started, and that was only just now. */
-    "CREATE FUNCTION is_excused(started_at BIGINT) RETURNS BOOLEAN LANGUAGE sql STABLE AS $$"
-    "  SELECT started_at < date_part('epoch', pg_postmaster_start_time()) * 1000"
-    "    AND statement_timestamp() < pg_postmaster_start_time() + INTERVAL '10 s' $$;",
+    "CREATE FUNCTION tag_hash(tag TEXT) RETURNS BIGINT LANGUAGE sql IMMUTABLE AS 'SELECT hashtextextended(tag, 0)';",
 
     "CREATE TABLE blobs ("
     "  sequence " SEQUENCE ","

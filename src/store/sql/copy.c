@@ -65,7 +65,7 @@ static void refuse_unless_empty(qd_transaction *sql)
         char query[STATEMENT_BYTES];
         snprintf(query, sizeof query, "SELECT 1 FROM %s LIMIT 1", tables[i].name);
         if (qd_sql_run(sql, query, NULL))
-            qd_sql_fail(sql, QD_CONFLICT, "the database has records already: copy into a new one");
+            qd_sql_fail(sql, QD_CONFLICT, "the database has records already: use a new one");
     }
 }
 

@@ -8,11 +8,7 @@
 #define SELECT_NEXT \
     "SELECT sequence FROM jobs WHERE state = 'queued' AND needs_gpu <= ?1 ORDER BY needs_gpu DESC, sequence LIMIT 1"
 #define SELECT_HELD "SELECT sequence, attempts, name FROM jobs WHERE id = ?1 AND claims = ?2 AND state = 'running'"
-
-/* When the database's server has been away, workers get a moment to renew what they could not. */
-#define SELECT_LOST                                                                                     \
-    "SELECT id, claims FROM jobs WHERE state = 'running' AND lease_ends_at <= now_ms()" QD_IF_POSTGRES( \
-        "AND NOT is_excused(started_at)") "LIMIT 1"
+#define SELECT_LOST "SELECT id, claims FROM jobs WHERE state = 'running' AND lease_ends_at <= now_ms() LIMIT 1"
 
 typedef struct held_job {
     int64_t sequence;
