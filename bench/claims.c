@@ -1,21 +1,21 @@
 /* How many trivial jobs a second PostgreSQL carries for 1 to 64 workers: `bench/run claims [URL]`.
  *
  * Each worker is a thread with its own connections, as a process would have, and listens for work. All of them submit
- * for a second, then claim those jobs, then deliver them. Only the records are written: no job runs, and no blob moves.
+ * for a while; then they claim those jobs, renew each lease, report progress on each, and deliver them, in phases that
+ * are timed apart. Only the records are written: no job runs, and no blob moves.
  * The database must be empty, and is left with the jobs in it. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "base/numbers.h"
 #include "store/sql/sql.h"
 
 enum {
     MAX_WORKERS = 64,
     MAX_JOBS = 50000, /* In a round. */
-    ROUND_MS = 1000,
-    WARM_UP_MS = 300, /* In which new connections prepare their statements. */
+    ROUND_MS = 700,
+    WARM_UP_MS = 100, /* In which new connections prepare their statements. */
     LEASE_MS = 600000,
 };
 
@@ -29,7 +29,7 @@ typedef struct bench {
     double deadline_ms;
     atomic_size_t submitted;
     atomic_size_t claimed;
-    atomic_size_t delivered;
+    atomic_size_t served; /* Of the claims, in this phase. */
     qd_claim claims[MAX_JOBS + MAX_WORKERS];
 } bench;
 
@@ -60,12 +60,29 @@ static qd_status claim(bench *self, qd_records *records, qd_error *err)
     return QD_OK;
 }
 
+static const qd_claim *next_claim(bench *self)
+{
+    size_t next = self->served++;
+    return next < self->claimed ? &self->claims[next] : NULL;
+}
+
+static qd_status renew(bench *self, qd_records *records, qd_error *err)
+{
+    const qd_claim *claimed = next_claim(self);
+    return claimed ? records->queue->renew(records, claimed, LEASE_MS, err) : QD_NOT_FOUND;
+}
+
+static qd_status advance(bench *self, qd_records *records, qd_error *err)
+{
+    const qd_claim *claimed = next_claim(self);
+    return claimed ? records->queue->advance(records, claimed, "emit", 0.5, err) : QD_NOT_FOUND;
+}
+
 static qd_status deliver(bench *self, qd_records *records, qd_error *err)
 {
-    size_t next = self->delivered++;
-    if (next >= self->claimed)
+    const qd_claim *claimed = next_claim(self);
+    if (!claimed)
         return QD_NOT_FOUND;
-    const qd_claim *claimed = &self->claims[next];
     qd_file_record result = {QD_MODEL_FILE, .id = claimed->job};
     qd_blob blob;
     QD_TRY(records->blobs->hold(records, &result, LEASE_MS, &blob, err));
@@ -95,6 +112,7 @@ static qd_status time_phase(bench *self, step *phase, double *seconds, qd_error 
 {
     shift shifts[MAX_WORKERS];
     size_t started = 0;
+    self->served = 0;
     double start_ms = qd_clock_ms();
     for (; started < self->worker_count; started++) {
         shifts[started] = (shift){self, phase, .records = self->workers[started]};
@@ -111,15 +129,23 @@ static qd_status time_phase(bench *self, step *phase, double *seconds, qd_error 
     return started == self->worker_count ? QD_OK : qd_fail(err, QD_INTERNAL, "cannot start a thread");
 }
 
-static step *const phases[] = {submit, claim, deliver};
+enum {
+    SUBMITTING,
+    CLAIMING,
+    RENEWING,
+    ADVANCING,
+    DELIVERING,
+    PHASES,
+};
 
-static qd_status play_round(bench *self, int submitting_ms, double seconds[QD_COUNT(phases)], qd_error *err)
+static step *const phases[PHASES] = {submit, claim, renew, advance, deliver};
+
+static qd_status play_round(bench *self, int submitting_ms, double seconds[PHASES], qd_error *err)
 {
     self->submitted = 0;
     self->claimed = 0;
-    self->delivered = 0;
     self->deadline_ms = qd_clock_ms() + submitting_ms;
-    for (size_t i = 0; i < QD_COUNT(phases); i++)
+    for (size_t i = 0; i < PHASES; i++)
         QD_TRY(time_phase(self, phases[i], &seconds[i], err));
 
     int64_t counts[QD_JOB_STATE_COUNT];
@@ -153,13 +179,15 @@ static void dismiss_all(bench *self)
 
 static qd_status measure(bench *self, size_t workers, bool listens, qd_error *err)
 {
-    double seconds[QD_COUNT(phases)];
+    double seconds[PHASES];
     QD_TRY(hire(self, workers, listens, err));
     QD_TRY(play_round(self, WARM_UP_MS, seconds, err));
     QD_TRY(play_round(self, ROUND_MS, seconds, err));
     double jobs = (double)self->submitted;
-    printf("| %zu%s | %.0f | %.0f | %.0f | %.0f |\n", workers, listens ? "" : ", none listening", jobs / seconds[0],
-           jobs / seconds[1], jobs / seconds[2], jobs / (seconds[0] + seconds[1] + seconds[2]));
+    printf("| %zu%s |", workers, listens ? "" : ", none listening");
+    for (size_t i = 0; i < PHASES; i++)
+        printf(" %.0f |", jobs / seconds[i]);
+    printf(" %.0f |\n", jobs / (seconds[SUBMITTING] + seconds[CLAIMING] + seconds[DELIVERING]));
     fflush(stdout);
     return QD_OK;
 }
@@ -192,7 +220,8 @@ static qd_status run(bench *self, qd_error *err)
     QD_TRY_IN(qd_records_check_empty(self->workers[0], err), err, "the benchmark needs an empty database");
     QD_TRY(describe_server(self->workers[0], err));
     QD_TRY(add_model(self, self->workers[0], err));
-    puts("| Workers | Submissions a second | Claims | Deliveries | Whole jobs |\n|---|---:|---:|---:|---:|");
+    puts("| Workers | Submissions a second | Claims | Renewals | Reports of progress | Deliveries | Whole jobs |");
+    puts("|---|---:|---:|---:|---:|---:|---:|");
     for (size_t workers = 1; workers <= MAX_WORKERS; workers *= 2)
         QD_TRY(measure(self, workers, true, err));
     dismiss_all(self);

@@ -153,6 +153,8 @@ typedef struct qd_job_queue {
     /* Has the lease end `lease_ms` from now. One that has run out can be renewed until it has been reaped. */
     qd_status (*renew)(qd_records *records, const qd_claim *claim, int64_t lease_ms, qd_error *err);
     qd_status (*check)(qd_records *records, const qd_claim *claim, qd_error *err);
+
+    /* Unlike other changes, this may be lost in a crash of the database. */
     qd_status (*advance)(qd_records *records, const qd_claim *claim, const char *stage, double progress, qd_error *err);
 
     /* In one step: records the result as a model, ends the job and, if it succeeds, points the config's name there. */

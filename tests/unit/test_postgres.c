@@ -170,9 +170,12 @@ static const qd_sql_driver *real_driver;
 static void end_without_hearing(qd_transaction *sql)
 {
     const qd_pg_link *link = sql->connection;
+    PGconn *brake = PQconnectdb(database_url());
+    PQclear(PQexec(brake, "SELECT pg_advisory_lock(1)"));
     if (qd_id_is_set(&sql->moved_job))
         shutdown(PQsocket(link->connection), SHUT_RD);
     real_driver->end(sql);
+    PQfinish(brake);
 }
 
 /* A change to a job is committed, but only once its client has found the connection closed and has hung up. */
@@ -186,7 +189,7 @@ static void lose_answers(bool loses)
         return;
     }
     ask_database("CREATE FUNCTION linger() RETURNS TRIGGER LANGUAGE plpgsql AS $$ BEGIN"
-                 "  PERFORM pg_sleep(0.1); RETURN NULL; END $$;"
+                 "  PERFORM pg_advisory_xact_lock(1); RETURN NULL; END $$;"
                  "CREATE CONSTRAINT TRIGGER linger AFTER UPDATE OF state ON jobs INITIALLY DEFERRED"
                  "  FOR EACH ROW EXECUTE FUNCTION linger()");
     real_driver = database->driver;
@@ -220,22 +223,41 @@ static void a_commit_whose_answer_is_lost_neither_loses_a_job_nor_ends_it_twice(
     assert_true(has_blob(&result));
 }
 
-static void others_get_past_a_client_that_freezes_in_a_transaction(void **state)
+/* Begins a transaction that moves the job, and leaves it open. */
+static qd_transaction freeze_with(qd_records *client, const qd_id *job, qd_error *why)
+{
+    qd_transaction sql = qd_sql_begin(client, QD_SQL_WRITE, why);
+    qd_sql(&sql, "UPDATE jobs SET state = 'running' WHERE id = ?1", QD_TEXT(job->text));
+    return sql;
+}
+
+static void a_claim_waits_for_no_other_writer(void **state)
 {
     (void)state;
     qd_id first = add_job("{}");
     qd_id second = add_job("{}");
+    qd_error why;
+    qd_records *slow = open_another("?options=-cidle_in_transaction_session_timeout%3D0");
+    qd_transaction sql = freeze_with(slow, &first, &why);
+    assert_string_equal(claim_next().job.text, second.text);
+    OK(qd_sql_end(&sql));
+    assert_int_equal(count_in(QD_JOB_RUNNING), 2);
+    slow->destroy(slow);
+}
+
+static void a_client_that_freezes_in_a_transaction_loses_its_locks(void **state)
+{
+    (void)state;
     qd_transaction sql = qd_sql_begin(records, QD_SQL_READ, &err);
     assert_true(qd_sql_run(&sql, "SHOW idle_in_transaction_session_timeout", NULL));
     assert_string_equal(qd_sql_text(&sql, 0), "5s");
     OK(qd_sql_end(&sql));
 
+    qd_id id = add_job("{}");
     qd_error why;
-    qd_records *frozen = open_another("?options=-cidle_in_transaction_session_timeout%3D500");
-    sql = qd_sql_begin(frozen, QD_SQL_WRITE, &why);
-    qd_sql(&sql, "UPDATE jobs SET state = 'running' WHERE id = ?1", QD_TEXT(first.text));
-    assert_string_equal(claim_next().job.text, second.text);
-    OK(cancel(first, &err));
+    qd_records *frozen = open_another("?options=-cidle_in_transaction_session_timeout%3D300");
+    sql = freeze_with(frozen, &id, &why);
+    OK(cancel(id, &err));
     assert_int_equal(qd_sql_end(&sql), QD_UNAVAILABLE);
     OK(frozen->ping(frozen, &err));
     frozen->destroy(frozen);
@@ -317,7 +339,8 @@ int main(void)
         TEST(other_processes_hear_of_work_and_of_changes),
         TEST(a_restart_fails_only_what_is_asked_meanwhile),
         TEST(a_commit_whose_answer_is_lost_neither_loses_a_job_nor_ends_it_twice),
-        TEST(others_get_past_a_client_that_freezes_in_a_transaction),
+        TEST(a_claim_waits_for_no_other_writer),
+        TEST(a_client_that_freezes_in_a_transaction_loses_its_locks),
         TEST(many_threads_share_few_connections),
         TEST(claims_and_lists_do_not_read_the_jobs_that_wait_for_a_gpu),
     };

@@ -72,10 +72,11 @@ static void commit(qd_transaction *sql)
     const qd_pg_link *link = sql->connection;
     char id[2 * sizeof sql->moved_job.text];
     char of_job[sizeof id + 64] = "";
-    char text[sizeof of_job + 64];
+    char text[sizeof of_job + 128];
     if (PQescapeStringConn(link->connection, id, sql->moved_job.text, sizeof sql->moved_job.text - 1, NULL) > 0)
         snprintf(of_job, sizeof of_job, "NOTIFY " QD_PG_JOBS_CHANNEL ", '%s';", id);
-    snprintf(text, sizeof text, "%s%sCOMMIT", of_job, sql->has_work ? "NOTIFY " QD_PG_WORK_CHANNEL ";" : "");
+    snprintf(text, sizeof text, "%s%s%sCOMMIT", of_job, sql->has_work ? "NOTIFY " QD_PG_WORK_CHANNEL ";" : "",
+             sql->is_fleeting ? "SET LOCAL synchronous_commit = off;" : "");
     script(sql, text);
     if (sql->status == QD_UNAVAILABLE && qd_sql_mode_writes(sql->mode))
         qd_error_prefix(sql->err, "the change may or may not have been made");

@@ -95,6 +95,7 @@ static qd_status advance(qd_records *records, const qd_claim *claim, const char 
     held_job job = hold_to_move(&sql, claim);
     qd_sql(&sql, "UPDATE jobs SET stage = ?2, progress = ?3 WHERE sequence = ?1", QD_INTEGER(job.sequence),
            QD_TEXT(stage), QD_REAL(progress));
+    sql.is_fleeting = true;
     return qd_sql_end(&sql);
 }
 

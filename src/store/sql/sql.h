@@ -27,6 +27,7 @@ typedef struct qd_transaction {
     void *connection; /* The driver's. */
     qd_status status;
     qd_error *err;
+    bool is_fleeting; /* Whether a crash of the database may undo it, so that its commit need not wait for a disk. */
 
     /* What is announced once it has committed. */
     qd_id moved_job; /* To those who wait for that job. */
