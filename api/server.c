@@ -228,6 +228,7 @@ void qd_server_destroy(qd_server *server)
     double deadline_ms = qd_clock_ms() + DRAIN_TIMEOUT_MS;
     while (server->exchanges > 0 && qd_clock_ms() < deadline_ms)
         usleep(DRAIN_POLL_MS * 1000);
+    qd_store_hang_up(server->service.store);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     qd_last_resort_deinit(&server->gate.last_resort);

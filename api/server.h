@@ -40,7 +40,8 @@ const qd_address *qd_server_address(const qd_server *server);
 /* From now on, new requests get 503 and `?wait` holds none. Never blocks. */
 void qd_server_begin_stop(qd_server *server);
 
-/* Stops, gives the requests in progress some seconds to finish, and closes every connection. Accepts NULL. */
+/* Stops, gives the requests in progress some seconds to finish, and closes every connection. To that end it hangs
+ * up the store. Accepts NULL. */
 void qd_server_destroy(qd_server *server);
 
 #endif

@@ -179,9 +179,9 @@ static qd_status start(host *self, const qd_host_settings *settings, qd_error *e
     qd_host_parts *parts = &self->parts;
     QD_TRY(watch_signals(self, err));
     QD_TRY(check_secret_file(settings->uris.secret_file, err));
-    if (settings->store.database)
-        return qd_fail(err, QD_UNSUPPORTED, "--database and --blobs are not built yet");
-    QD_TRY(qd_store_open(settings->store.folder, &parts->store, err));
+    const qd_store_location *location = &settings->store;
+    QD_TRY(location->database ? qd_store_open_shared(location, &parts->store, err)
+                              : qd_store_open(location->folder, &parts->store, err));
     /* Archives are unpacked there. In a container, /tmp is often small, and in memory. */
     if (setenv("TMPDIR", parts->store->scratch.text, false) != 0)
         return qd_fail_memory(err);
@@ -203,6 +203,7 @@ qd_status qd_host_run(const qd_host_settings *settings, const qd_guest *guest, q
 
     guest->finish(guest->context);
     qd_device_close(self.parts.device);
+    qd_store_hang_up(self.parts.store);
     qd_pool_destroy(self.parts.pool);
     qd_courier_destroy(self.courier);
     qd_store_close(self.parts.store);

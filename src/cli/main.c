@@ -29,6 +29,7 @@ static const command commands[] = {
     {"operators", qd_command_operators, "list the operators that quantd runs"},
     {"health", qd_command_health, "ask a running service whether it is well"},
     {"verify", qd_command_verify, "check a store for damage"},
+    {"copy", qd_command_copy, "copy a data folder into PostgreSQL and S3"},
     {"job", qd_command_job, NULL},
 };
 

@@ -2,6 +2,7 @@ cli_sources = files(
   'bar.c',
   'bench.c',
   'blas.c',
+  'copy.c',
   'health.c',
   'host.c',
   'inference.c',

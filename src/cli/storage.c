@@ -27,6 +27,7 @@ qd_status qd_storage_check(const qd_store_location *location, qd_error *err)
 qd_status qd_storage_check_shared(const qd_store_location *location, qd_error *err)
 {
     if (!location->database && !location->blobs)
-        return qd_fail(err, QD_INVALID_REQUEST, "--database and --blobs are missing: give those of the front ends");
+        return qd_fail(err, QD_INVALID_REQUEST,
+                       "--database and --blobs are missing: give those that the front ends have");
     return qd_storage_check(location, err);
 }

@@ -1,37 +1,26 @@
-/* quantd verify: reads all of a data folder, and says what is damaged. */
+/* quantd verify: reads all of a store, and says what is damaged. */
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "base/file.h"
 #include "base/numbers.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/storage.h"
-
-enum {
-    PAGE_FILES = 64
-};
-
-/* The files are hashed between the pages, so that no transaction stays open for long. */
-typedef struct page_of_files {
-    qd_file_record items[PAGE_FILES];
-    size_t count;
-} page_of_files;
+#include "store/walk.h"
 
 typedef struct tally {
+    qd_store *store;
     size_t sound;
     size_t sound_bytes;
     size_t damaged;
 } tally;
 
-static void add_to_page(void *context, const qd_file_record *file)
+static qd_status verify_file(void *context, const qd_file_record *file, qd_error *err)
 {
-    page_of_files *page = context;
-    page->items[page->count++] = *file;
-}
-
-static qd_status verify_file(qd_store *store, const qd_file_record *file, tally *so_far, qd_error *err)
-{
+    tally *so_far = context;
     qd_fetched fetched;
-    qd_status status = qd_store_fetch(store, file->kind, &file->id, &fetched, err);
+    qd_status status = qd_store_fetch(so_far->store, file->kind, &file->id, &fetched, err);
     qd_fetched_close(&fetched);
     switch (status) {
     case QD_OK:
@@ -49,48 +38,70 @@ static qd_status verify_file(qd_store *store, const qd_file_record *file, tally 
     }
 }
 
-static qd_status verify_files(qd_store *store, qd_file_kind kind, tally *so_far, qd_error *err)
-{
-    for (qd_page next = {.before = INT64_MAX, .limit = PAGE_FILES};;) {
-        page_of_files page = {0};
-        QD_TRY(store->records->files->list(store->records, kind, next, add_to_page, &page, err));
-        for (size_t i = 0; i < page.count; i++)
-            QD_TRY(verify_file(store, &page.items[i], so_far, err));
-        if (page.count < PAGE_FILES)
-            return QD_OK;
-        next.before = page.items[PAGE_FILES - 1].sequence;
-    }
-}
-
 static qd_status verify_store(qd_store *store, qd_error *err)
 {
-    tally all = {0};
+    tally all = {.store = store};
     QD_TRY(store->records->verify(store->records, err));
-    QD_TRY(verify_files(store, QD_MODEL_FILE, &all, err));
-    QD_TRY(verify_files(store, QD_DATASET_FILE, &all, err));
+    QD_TRY(qd_walk_files(store->records, verify_file, &all, err));
     if (all.damaged > 0)
         return qd_fail(err, QD_DAMAGED, "damaged files: %zu of %zu", all.damaged, all.damaged + all.sound);
     printf("the records and all files are sound (%zu, %s)\n", all.sound, qd_format_bytes(all.sound_bytes).text);
     return QD_OK;
 }
 
+static qd_status verify_at(const qd_store_location *location, qd_error *err)
+{
+    qd_store *store;
+    QD_TRY(qd_store_inspect(location, &store, err));
+    qd_status status = verify_store(store, err);
+    qd_store_close(store);
+    return status;
+}
+
+static qd_status choose_scratch(const char *data, qd_local_path *scratch, qd_error *err)
+{
+    if (data) {
+        QD_TRY(qd_local_path_join(scratch, data, "scratch", err));
+        return qd_make_folders(scratch->text, err);
+    }
+    const char *temporary = getenv("TMPDIR");
+    return qd_path_format(scratch->text, err, "%s", temporary && *temporary ? temporary : "/tmp");
+}
+
+/* The files pass through an empty cache of its own, since a service's would hide what the bucket has lost. */
+static qd_status verify_shared(qd_store_location location, qd_error *err)
+{
+    qd_local_path scratch;
+    qd_local_path folder;
+    QD_TRY(choose_scratch(location.folder, &scratch, err));
+    QD_TRY(qd_scratch_make_folder(&scratch, &folder, err));
+    location.folder = folder.text;
+    qd_status status = verify_at(&location, err);
+    qd_local_path_remove(&folder);
+    return status;
+}
+
 int qd_command_verify(int argc, char **argv)
 {
-    const char *data = QD_DEFAULT_STORE.folder;
+    qd_store_location location = {0};
     const qd_option options[] = {
-        {"--data", "DIR", "the data folder, which may be in use (default: ./quantd-data)", .text = &data},
+        {"--data", "DIR", "the data folder (default: ./quantd-data); with --database, room for one file at a time",
+         .text = &location.folder},
+        QD_SHARED_STORE_OPTIONS(&location),
     };
-    const qd_usage usage = {"verify", "Checks the records, and every stored file against its hash. Changes nothing.",
+    const qd_usage usage = {"verify",
+                            "Checks the records, and every stored file against its hash. The store may be in use.",
                             options, QD_COUNT(options), .from_environment = true};
     int exit_status;
     if (!qd_options_parse(&usage, argc, argv, &exit_status))
         return exit_status;
 
     qd_error err;
-    qd_store *store = NULL;
-    qd_status status = qd_store_inspect(data, &store, &err);
-    if (status == QD_OK)
-        status = verify_store(store, &err);
-    qd_store_close(store);
-    return qd_command_exit(status, &err);
+    if (qd_storage_check(&location, &err) != QD_OK)
+        return qd_usage_error(&usage, "%s", err.message);
+    if (location.database)
+        return qd_command_exit(verify_shared(location, &err), &err);
+    if (!location.folder)
+        location = QD_DEFAULT_STORE;
+    return qd_command_exit(verify_at(&location, &err), &err);
 }

@@ -35,6 +35,10 @@ struct qd_blobs {
 
     /* Fails if blobs could not be stored even with room for them. Cheap enough to be polled. */
     qd_status (*ping)(qd_blobs *blobs, qd_error *err);
+
+    /* For a stop: from now on, calls that wait for a server soon fail with QD_UNAVAILABLE. NULL if there is no server.
+     */
+    void (*hang_up)(qd_blobs *blobs);
     void (*destroy)(qd_blobs *blobs);
 };
 

@@ -1,5 +1,6 @@
 /* Blobs in S3, laid out under a prefix as shelves.h says, and read through a local cache. */
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -26,11 +27,29 @@ typedef struct bucket_blobs {
     qd_s3 *s3;
     qd_s3_path root; /* Its key is empty, or ends with a slash. */
     qd_blob_cache *cache;
+    atomic_bool has_hung_up;
 
     pthread_mutex_t lock;
     qd_error outage; /* Why a download last ran out of patience, and when. */
     double outage_ms;
 } bucket_blobs;
+
+static void hang_up(qd_blobs *blobs)
+{
+    ((bucket_blobs *)blobs)->has_hung_up = true;
+}
+
+static bool has_hung_up(void *self)
+{
+    return ((bucket_blobs *)self)->has_hung_up;
+}
+
+static qd_s3_terms until_hang_up(bucket_blobs *self, qd_s3_terms terms)
+{
+    terms.is_cancelled = has_hung_up;
+    terms.context = self;
+    return terms;
+}
 
 /* A refusal is no fault of any URI that a client gave, but of the store. */
 static qd_status as_own(qd_status status, qd_error *err)
@@ -65,7 +84,7 @@ static qd_status put_blob(qd_blobs *blobs, const qd_blob *blob, const char *sour
     bucket_blobs *self = (bucket_blobs *)blobs;
     qd_s3_path path;
     QD_TRY(locate(self, blob, &path, err));
-    QD_TRY(as_own(qd_s3_put_file(self->s3, &path, transfer_terms, source, err), err));
+    QD_TRY(as_own(qd_s3_put_file(self->s3, &path, until_hang_up(self, transfer_terms), source, err), err));
     qd_blob_cache_offer(self->cache, blob, source);
     return QD_OK;
 }
@@ -104,7 +123,7 @@ static qd_status download(void *context, const char *file, qd_error *err)
     qd_s3_path path;
     QD_TRY(locate(self, wanted->blob, &path, err));
     QD_TRY(check_outage(self, wanted->since_ms, err));
-    qd_status status = qd_s3_get_file(self->s3, &path, transfer_terms, file, err);
+    qd_status status = qd_s3_get_file(self->s3, &path, until_hang_up(self, transfer_terms), file, err);
     if (status == QD_UNAVAILABLE)
         note_outage(self, err);
     return status == QD_NOT_FOUND ? qd_fail_damaged(wanted->blob, "is missing", err) : as_own(status, err);
@@ -150,7 +169,7 @@ static qd_status remove_blob(qd_blobs *blobs, const qd_blob *blob, qd_error *err
     bucket_blobs *self = (bucket_blobs *)blobs;
     qd_s3_path path;
     QD_TRY(locate(self, blob, &path, err));
-    qd_status status = qd_s3_delete(self->s3, &path, removal_terms, err);
+    qd_status status = qd_s3_delete(self->s3, &path, until_hang_up(self, removal_terms), err);
     qd_blob_cache_forget(self->cache, blob);
     return as_own(status, err);
 }
@@ -202,7 +221,7 @@ static qd_status ping(qd_blobs *blobs, qd_error *err)
 {
     bucket_blobs *self = (bucket_blobs *)blobs;
     QD_TRY(qd_blob_cache_check_writable(self->cache, err));
-    return require_format(self, ping_terms, err);
+    return require_format(self, until_hang_up(self, ping_terms), err);
 }
 
 /* Opening */
@@ -254,6 +273,7 @@ static qd_status open_bucket(const opening *how, qd_blobs **blobs, qd_error *err
         .list = list_blobs,
         .remove = remove_blob,
         .ping = ping,
+        .hang_up = hang_up,
         .destroy = destroy,
     };
     qd_status status = prepare(self, how, err);

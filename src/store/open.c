@@ -1,4 +1,4 @@
-/* A store in a data folder. */
+/* Opening a store, embedded or shared. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
@@ -7,13 +7,18 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "store/pairing.h"
 #include "store/store.h"
 
+#define RECORDS_NAME "records.db"
+
 typedef struct layout {
-    const char *folder;
-    qd_local_path blobs;
+    qd_store_location location;
+    qd_local_path blobs; /* With a bucket, the cache. */
     qd_local_path records;
 } layout;
+
+typedef qd_status opener(qd_store *store, layout *paths, qd_error *err);
 
 /* The system drops the lock when the process ends, however it ends. */
 static qd_status lock_folder(qd_store *store, const char *folder, qd_error *err)
@@ -44,14 +49,18 @@ static qd_status adopt_blob(void *context, const qd_blob *blob, qd_error *err)
     return records->blobs->adopt(records, blob, err);
 }
 
-static qd_status open_to_write(qd_store *store, layout *paths, qd_error *err)
+/* This comes first, since on a full disk it may be what makes room. */
+static qd_status take_folder(qd_store *store, const char *folder, qd_error *err)
 {
-    QD_TRY(qd_make_folders(paths->folder, err));
-    QD_TRY(lock_folder(store, paths->folder, err));
-    /* This comes first, since on a full disk it may be what makes room. */
-    QD_TRY(qd_local_path_join(&store->scratch, paths->folder, "scratch", err));
-    QD_TRY(qd_scratch_clear(&store->scratch, err));
+    QD_TRY(qd_make_folders(folder, err));
+    QD_TRY(lock_folder(store, folder, err));
+    QD_TRY(qd_local_path_join(&store->scratch, folder, "scratch", err));
+    return qd_scratch_clear(&store->scratch, err);
+}
 
+static qd_status open_embedded(qd_store *store, layout *paths, qd_error *err)
+{
+    QD_TRY(take_folder(store, paths->location.folder, err));
     QD_TRY(qd_folder_blobs_open(paths->blobs.text, &store->blobs, err));
     /* To a new database, every blob would be garbage. */
     struct stat records;
@@ -62,24 +71,43 @@ static qd_status open_to_write(qd_store *store, layout *paths, qd_error *err)
     return store->blobs->list(store->blobs, adopt_blob, store->records, err);
 }
 
-static qd_status open_to_read(qd_store *store, const layout *paths, qd_error *err)
+static qd_status inspect_embedded(qd_store *store, layout *paths, qd_error *err)
 {
-    if (access(paths->records.text, R_OK) != 0)
-        return qd_fail_errno(err, "%s is not a data folder, since its records.db cannot be read", paths->folder);
+    QD_TRY(qd_store_check_folder(paths->location.folder, err));
     QD_TRY(qd_folder_blobs_inspect(paths->blobs.text, &store->blobs, err));
     return qd_sqlite_records_inspect(paths->records.text, &store->records, err);
 }
 
-static qd_status open_store(const char *folder, bool may_write, qd_store **store, qd_error *err)
+/* A bucket is never swept for blobs that the records do not know: a database that was restored from a backup would
+ * take the newer files for garbage, and `quantd copy` sends its files ahead of their records. */
+static qd_status open_shared(qd_store *store, layout *paths, qd_error *err)
 {
-    layout paths = {.folder = folder};
-    QD_TRY(qd_local_path_join(&paths.blobs, folder, "blobs", err));
-    QD_TRY(qd_local_path_join(&paths.records, folder, "records.db", err));
+    const qd_store_location *location = &paths->location;
+    QD_TRY(take_folder(store, location->folder, err));
+    QD_TRY(qd_postgres_records_open(location->database, &store->records, err));
+    QD_TRY(qd_pairing_make(store->records, location->blobs, err));
+    return qd_s3_blobs_open(location->blobs, paths->blobs.text, location->cache_bytes, &store->blobs, err);
+}
+
+static qd_status inspect_shared(qd_store *store, layout *paths, qd_error *err)
+{
+    const qd_store_location *location = &paths->location;
+    QD_TRY(qd_postgres_records_inspect(location->database, &store->records, err));
+    QD_TRY(qd_pairing_check(store->records, location->blobs, err));
+    return qd_s3_blobs_inspect(location->blobs, paths->blobs.text, &store->blobs, err);
+}
+
+static qd_status open_store(const qd_store_location *location, opener *open_parts, qd_store **store, qd_error *err)
+{
+    bool is_shared = location->database != NULL;
+    layout paths = {.location = *location};
+    QD_TRY(qd_local_path_join(&paths.blobs, location->folder, is_shared ? "cache" : "blobs", err));
+    QD_TRY(qd_local_path_join(&paths.records, location->folder, RECORDS_NAME, err));
     qd_store *opened = QD_NEW(qd_store);
     if (!opened)
         return qd_fail_memory(err);
-    *opened = (qd_store){.folder_lock = -1, .collecting = PTHREAD_MUTEX_INITIALIZER};
-    qd_status status = may_write ? open_to_write(opened, &paths, err) : open_to_read(opened, &paths, err);
+    *opened = (qd_store){.is_shared = is_shared, .folder_lock = -1, .collecting = PTHREAD_MUTEX_INITIALIZER};
+    qd_status status = open_parts(opened, &paths, err);
     if (status == QD_OK)
         *store = opened;
     else
@@ -89,12 +117,26 @@ static qd_status open_store(const char *folder, bool may_write, qd_store **store
 
 qd_status qd_store_open(const char *folder, qd_store **store, qd_error *err)
 {
-    return open_store(folder, true, store, err);
+    return open_store(&(qd_store_location){.folder = folder}, open_embedded, store, err);
 }
 
-qd_status qd_store_inspect(const char *folder, qd_store **store, qd_error *err)
+qd_status qd_store_open_shared(const qd_store_location *location, qd_store **store, qd_error *err)
 {
-    return open_store(folder, false, store, err);
+    return open_store(location, open_shared, store, err);
+}
+
+qd_status qd_store_inspect(const qd_store_location *location, qd_store **store, qd_error *err)
+{
+    return open_store(location, location->database ? inspect_shared : inspect_embedded, store, err);
+}
+
+qd_status qd_store_check_folder(const char *folder, qd_error *err)
+{
+    qd_local_path records;
+    QD_TRY(qd_local_path_join(&records, folder, RECORDS_NAME, err));
+    if (access(records.text, R_OK) != 0)
+        return qd_fail_errno(err, "%s is not a data folder, since its " RECORDS_NAME " cannot be read", folder);
+    return QD_OK;
 }
 
 void qd_store_close(qd_store *store)

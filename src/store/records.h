@@ -237,6 +237,16 @@ qd_status qd_postgres_records_open(const char *url, qd_records **records, qd_err
 /* Likewise, but changes nothing. It must have the present format. */
 qd_status qd_postgres_records_inspect(const char *url, qd_records **records, qd_error *err);
 
+/* By which a bucket knows its database (see pairing.h). */
+typedef struct qd_identity {
+    qd_id id; /* Not set until one has been offered. */
+    bool is_paired;
+} qd_identity;
+
+/* The first id that is offered stays for ever, and so does being paired. */
+qd_status qd_records_offer_identity(qd_records *records, const qd_identity *identity, qd_error *err);
+qd_status qd_records_get_identity(qd_records *records, qd_identity *identity, qd_error *err);
+
 /* Copies every record as it is at one moment, with its ids, sequence numbers, versions and times, in one transaction.
  * In the copy, leases and holds have run out. Blobs keep their copy numbers, so their bytes go to the same places.
  * QD_CONFLICT unless `to` is empty, which the second function asks ahead. */

@@ -9,6 +9,12 @@ enum {
     REMOVAL_MS = 10 * 60 * 1000,   /* After this long, a blob that is not gone is removed again. */
 };
 
+void qd_store_hang_up(qd_store *store)
+{
+    if (store && store->blobs->hang_up)
+        store->blobs->hang_up(store->blobs);
+}
+
 /* Servers fail in many ways that somebody mends: expired credentials, a full disk, a replica that is read-only. */
 bool qd_store_may_recover(const qd_store *store, qd_status status)
 {

@@ -33,9 +33,19 @@ typedef struct qd_store {
  * What its last user left behind is cleared away, or due to be reaped or collected. */
 qd_status qd_store_open(const char *folder, qd_store **store, qd_error *err);
 
-/* Opens a data folder only to read it, whether or not it is in use. */
-qd_status qd_store_inspect(const char *folder, qd_store **store, qd_error *err);
+/* Likewise takes the data folder, and connects. QD_CONFLICT if the database or the bucket belongs with another. */
+qd_status qd_store_open_shared(const qd_store_location *location, qd_store **store, qd_error *err);
+
+/* Opens either kind only to read it, whether or not it is in use. A shared one needs a data folder of its own. */
+qd_status qd_store_inspect(const qd_store_location *location, qd_store **store, qd_error *err);
+
+/* Fails unless the folder has an embedded store. */
+qd_status qd_store_check_folder(const char *folder, qd_error *err);
+
 void qd_store_close(qd_store *store);
+
+/* For a stop: gives up the transfers that are under way, and all later ones. Accepts NULL. */
+void qd_store_hang_up(qd_store *store);
 
 /* Whether a call that has failed so may succeed later. */
 bool qd_store_may_recover(const qd_store *store, qd_status status);

@@ -134,7 +134,7 @@ static qd_status launch(qd_stream *stream, qd_work work, const void *arguments, 
 __attribute__((visibility("default"))) const qd_backend qd_module_backend = {
     .build = QD_VERSION,
     .work_signature = QD_WORK_SIGNATURE,
-    .kind = "test",
+    .kind = DEVICE_KIND,
     .count_devices = count_devices,
     .name_device = name_device,
     .allocate = allocate,

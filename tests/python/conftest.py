@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 
+from cluster import Cluster
 from postgres import PostgresServer
 from s3 import S3Server
 
@@ -34,3 +35,9 @@ def postgres_server():
     """Likewise."""
     with PostgresServer() as server:
         yield server
+
+
+@pytest.fixture
+def cluster(tmp_path, postgres_server, s3_server):
+    with Cluster(tmp_path, postgres_server, s3_server) as started:
+        yield started

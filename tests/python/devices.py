@@ -18,6 +18,11 @@ def device_env(**troubles):
     return {"QUANTD_DEVICE_MODULE": str(MODULE)} | settings
 
 
+def cuda_env():
+    """The test device, calling itself a CUDA device."""
+    return {"QUANTD_DEVICE_MODULE": str(MODULE.with_name("test-cuda.so"))}
+
+
 def requests_in(log):
     """Each is a verb or a kind of work, and its bytes or count."""
     return [(verb, int(size)) for verb, size in map(str.split, log.read_text().splitlines())]

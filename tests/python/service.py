@@ -67,6 +67,7 @@ class Service:
     """One data folder, and the process that serves it. Leaving the `with` block asserts a clean stop."""
 
     executable = QUANTD
+    command = "serve"
 
     def __init__(self, folder, *options, env=None):
         self.data = folder / "data"
@@ -77,7 +78,7 @@ class Service:
 
     def start(self, *options, env=None):
         defaults = {"QUANTD_LISTEN": "127.0.0.1:0", "QUANTD_WORKERS": "1", "QUANTD_THREADS": "2"}
-        self.launch(["serve", "--data", self.data, *options], os.environ | defaults | (env or {}))
+        self.launch([self.command, "--data", self.data, *options], os.environ | defaults | (env or {}))
 
     def launch(self, arguments, env):
         with self.log_path.open("a") as log:

@@ -25,6 +25,9 @@ static const char *const migrations[] = {
     "CREATE TABLE secrets ("
     "  purpose TEXT PRIMARY KEY,"
     "  secret TEXT NOT NULL);",
+
+    /* It is not copied: each database has its own. */
+    "CREATE TABLE store_identity (only_row BIGINT PRIMARY KEY, id TEXT NOT NULL, is_paired BOOLEAN NOT NULL);",
 };
 
 static const int64_t newest = QD_FOUNDATION_FORMAT + QD_COUNT(migrations);
