@@ -204,6 +204,8 @@ static qd_status read_order(const char *folder, json_t **order, qd_error *err)
 
 qd_status qd_worker_run_order(const char *folder, qd_error *err)
 {
+    /* libcurl's sockets are inherited, and would stay open after the service has closed them. */
+    closefrom(QD_PIPE_DESCRIPTOR + 1);
     json_t *order;
     QD_TRY_IN(read_order(folder, &order, err), err, "cannot read the order");
     qd_status status = carry_out(folder, order, err);

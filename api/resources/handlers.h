@@ -8,7 +8,7 @@ qd_handler qd_quantize_admit, qd_quantize_post;
 
 qd_handler qd_jobs_list, qd_jobs_get, qd_jobs_delete, qd_jobs_cancel, qd_jobs_get_model, qd_jobs_get_report;
 
-qd_handler qd_secret_get_own;
+qd_handler qd_callback_secret_get;
 
 /* events.c */
 qd_handler qd_jobs_get_events;

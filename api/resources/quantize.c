@@ -1,5 +1,6 @@
 /* /quantize. A form and a JSON body both become one object, {"model": REF, ..., "config": {...}}, in which an uploaded
- * file stands as its id. Nothing is stored until every check has passed. */
+ * file stands as its id. A file that comes by URI is treated as an upload. Nothing is stored until every check has
+ * passed. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "api/resources/handlers.h"
 #include "net/uri/policy.h"
 
-qd_status qd_secret_get_own(qd_request *request, qd_error *err)
+qd_status qd_callback_secret_get(qd_request *request, qd_error *err)
 {
     const qd_service *service = request->service;
     if (service->has_secret_file)

@@ -4,11 +4,12 @@ import contextlib
 import re
 import signal
 import sqlite3
+from pathlib import Path
 
 import pytest
 
 from places import Place, answering, hanging, redirecting, serving
-from service import assert_problem, dense_model, until
+from service import assert_problem, dense_model, submit_slow_job, until
 from support import ROOT, quantd
 
 MODEL = dense_model().SerializeToString()
@@ -143,6 +144,16 @@ def test_a_slow_receiver_holds_up_only_its_own(tmp_path, web):
         slow.released.set()
         await_empty_outbox(service)
         assert sorted(seen.json()["id"] for seen in slow.seen) == sorted(jobs)
+
+
+def test_a_jobs_process_holds_no_connection_of_the_service(tmp_path, web):
+    web.scripts["/hook"] = [hanging]
+    with serving(tmp_path, web.url) as service:
+        cancelled(service, f"{web.url}/hook")
+        web.requests("/hook", 1)
+        pid = service.freeze(submit_slow_job(service))
+        held = [str(link.readlink()) for link in Path(f"/proc/{pid}/fd").iterdir() if int(link.name) > 3]
+        assert [name for name in held if name.startswith("socket:")] == []
 
 
 def test_a_store_from_before_the_outbox_gains_one(tmp_path, web):

@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import ssl
+import time
 
 import numpy as np
 import onnx
@@ -281,14 +282,26 @@ def test_a_cancel_breaks_off_the_writing(service, web):
     assert web.requests("/data/out/report.json") == []
 
 
-def test_a_worker_that_is_killed_while_writing_is_replaced(tmp_path):
+@pytest.mark.parametrize(("number", "attempts"), [(signal.SIGKILL, 2), (signal.SIGTERM, 1)])
+def test_a_job_that_is_stopped_while_it_writes_runs_again(tmp_path, number, attempts):
     with Place() as web, serving(tmp_path, web.url) as service:
         web.scripts["/model.onnx"] = [hanging]
-        job = service.submit(MODEL, output_uri=web.url)
+        job_id = service.submit(MODEL, output_uri=web.url)
         web.requests("/model.onnx", 1)
-        service.stop(signal.SIGKILL)
+        service.stop(number)
         service.start(env={"QUANTD_ALLOW_URI": f"s3://bucket {web.url}", "no_proxy": "*"})
-        assert service.finish(job)["result"]["model"] == digest(web.files["/model.onnx"])
+        job = service.finish(job_id)
+        assert (job["result"]["model"], job["attempts"]) == (digest(web.files["/model.onnx"]), attempts)
+
+
+def test_a_slow_source_is_not_held_against_the_client(tmp_path):
+    def slowly(handler):
+        time.sleep(1.5)
+        handler.reply(200, MODEL)
+
+    with Place() as web, serving(tmp_path, web.url, options=["--client-timeout", "1s", "--workers", "0"]) as service:
+        web.scripts["/m.onnx"] = [slowly]
+        service.post("/quantize", 202, json=order(f"{web.url}/m.onnx"))
 
 
 def test_the_policy_is_asked_again_at_use(tmp_path):

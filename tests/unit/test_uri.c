@@ -321,6 +321,16 @@ static void files_are_written_inside_and_whole(void **state)
     assert_int_equal(rmdir("in/empty"), 0);
 }
 
+static void a_prefix_may_pass_a_link_and_be_yet_to_be_made(void **state)
+{
+    (void)state;
+    qd_uri_policy_deinit(&file_policy);
+    file_policy = policy_of(uri_of("in/near/new/").text);
+    assert_ok(write_file("in/near/new/file", true));
+    assert_ok(read_file("in/near/new/file"));
+    assert_fails(read_file("in/near/file"), QD_FORBIDDEN, "--allow-uri");
+}
+
 static void *swap_links(void *is_over)
 {
     while (!*(atomic_bool *)is_over)
@@ -356,6 +366,7 @@ int main(void)
         cmocka_unit_test(whatever_is_admitted_is_normal_and_inside),
         IN_FOLDERS(only_regular_files_inside_are_read),
         IN_FOLDERS(files_are_written_inside_and_whole),
+        IN_FOLDERS(a_prefix_may_pass_a_link_and_be_yet_to_be_made),
         IN_FOLDERS(a_link_that_is_swapped_wins_no_race),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,20 +1,30 @@
 #include "net/uri/policy.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define WHITE_SPACE " \t\r\n"
 
+/* Follows the links in as much of a path as exists: a folder for results may be yet to be made. */
+static const char *resolve(qd_arena *arena, const char *path)
+{
+    for (const char *rest = path + strlen(path); rest > path; rest = memrchr(path, '/', (size_t)(rest - path))) {
+        char part[PATH_MAX];
+        char real[PATH_MAX];
+        snprintf(part, sizeof part, "%.*s", (int)(rest - path), path);
+        if (realpath(part, real))
+            return qd_arena_printf(arena, "%s%s", rest[0] && strcmp(real, "/") == 0 ? "" : real, rest);
+    }
+    return qd_arena_strdup(arena, path);
+}
+
 /* Links are followed now and not at each use, or whoever can write above a root could move it. */
 static qd_status add_root(qd_uri_policy *policy, const qd_uri *prefix, qd_error *err)
 {
     char path[PATH_MAX];
-    char real[PATH_MAX];
     QD_TRY(qd_uri_decode_path(prefix, path, err));
-    size_t length = strlen(path);
-    if (length > 1 && path[length - 1] == '/')
-        path[length - 1] = '\0';
-    const char *root = qd_arena_strdup(&policy->arena, realpath(path, real) ? real : path);
+    const char *root = resolve(&policy->arena, path);
     return root && qd_list_push(&policy->roots, root) ? QD_OK : qd_fail_memory(err);
 }
 
