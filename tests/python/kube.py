@@ -1,16 +1,15 @@
 """A real Kubernetes API server with its etcd, on loopback. No controller or kubelet runs, so no pod ever starts."""
 
-import contextlib
 import json
 import os
 import secrets
-import socket
 import subprocess
 import time
 
 import requests
 
 from certificates import certify
+from s3 import free_ports
 from service import PATIENCE_S, until
 
 ETCD_FLAGS = "--logger=zap", "--log-level=error"
@@ -23,11 +22,6 @@ API_SERVER_FLAGS = (
     "--enable-priority-and-fairness=false",
     "--watch-cache=false",
 )
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 class ApiServer:

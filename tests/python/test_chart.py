@@ -146,11 +146,21 @@ def test_existing_secrets_are_used_as_they_are():
         assert set(re.findall(r'"my-(\w+)"', json.dumps(template))) == set(EXISTING_SECRETS)
 
 
-def test_the_grace_period_outlasts_the_draining():
-    drain_s = int(re.search(r"DRAIN_TIMEOUT_MS = (\d+)", (ROOT / "api" / "server.c").read_text())[1]) / 1000
-    tightest = pod_templates(render(CLUSTER | {"shutdown": {"gracePeriodSeconds": 20}}))["quantd"]
+def test_a_role_gets_a_token_where_quantd_is_told_to_look():
+    template = pod_templates(render(MODES["cluster-manual"]))["quantd"]
+    variables = {entry["name"]: entry.get("value") for entry in container(template)["env"] if "AWS" in entry["name"]}
+    (mount,) = (mount for mount in container(template)["volumeMounts"] if mount["name"] == "secrets")
+    (volume,) = (volume for volume in template["spec"]["volumes"] if volume["name"] == "secrets")
+    token = volume["projected"]["sources"][-1]["serviceAccountToken"]
+    assert variables["AWS_WEB_IDENTITY_TOKEN_FILE"] == f"{mount['mountPath']}/{token['path']}"
+    assert variables.keys() <= set(re.findall(r"AWS_\w+", (ROOT / "docs" / "s3.md").read_text()))
+
+
+def test_the_grace_period_outlasts_the_longest_stop():
+    stop_s = int(re.search(r"LONGEST_STOP_S = (\d+)", (ROOT / "src" / "cli" / "host.c").read_text())[1])
+    tightest = pod_templates(render(CLUSTER | {"shutdown": {"gracePeriodSeconds": 30}}))["quantd"]
     delay_s = container(tightest)["lifecycle"]["preStop"]["sleep"]["seconds"]
-    assert tightest["spec"]["terminationGracePeriodSeconds"] > delay_s + drain_s
+    assert tightest["spec"]["terminationGracePeriodSeconds"] > delay_s + stop_s
 
 
 # What it refuses
@@ -178,7 +188,7 @@ REFUSALS = [
     ({"tls": {"key": "hidden"}}, "tls.certificate and tls.key go together"),
     ({"aws": {"secretAccessKey": "hidden"}}, "aws.accessKeyId and aws.secretAccessKey go together"),
     ({"aws": {"existingSecret": "mine", "roleArn": "arn:role"}}, "both keys and a roleArn"),
-    ({"shutdown": {"gracePeriodSeconds": 19}}, "must be at least 20"),
+    ({"shutdown": {"gracePeriodSeconds": 29}}, "must be at least 30"),
     ({"ingress": {"enabled": True}}, "ingress.host is missing"),
     ({"serviceAccount": {"create": False, "annotations": {"a": "b"}}}, "needs serviceAccount.create"),
     ({"extraArgs": ["--listen=0.0.0.0:80"]}, "--listen is the chart's to set"),

@@ -52,3 +52,20 @@ def test_only_the_front_ends_are_published_and_only_on_loopback(tmp_path):
     cluster = services(tmp_path, "compose.cluster.yaml", PASSWORDS)
     published = {(name, port["host_ip"]) for name, service in cluster.items() for port in service.get("ports", [])}
     assert published == {("front-end", "127.0.0.1")}
+
+
+def test_a_worker_of_the_cluster_runs_the_job_of_a_front_end(tmp_path, postgres_server, s3_server):
+    cluster = services(tmp_path, "compose.cluster.yaml", PASSWORDS)
+    ours = s3_server.env | {"QUANTD_DATABASE": postgres_server.new_url(), "QUANTD_BLOBS": s3_server.new_url()}
+    for name in "front-end", "worker":
+        variables = cluster[name]["environment"]
+        assert variables["QUANTD_DATABASE"] == "postgresql://quantd:of-postgres@postgres/quantd"
+        assert cluster["s3"]["environment"].items() <= variables.items()
+        assert variables.keys() - ours.keys() == {"QUANTD_TOKEN_FILE"}, "each address must become the test's own"
+        variables |= {name: ours[name] for name in variables.keys() & ours.keys()}
+    with (
+        start(tmp_path / "front", cluster["front-end"]) as front_end,
+        start(tmp_path / "worker", cluster["worker"]) as worker,
+    ):
+        job = front_end.finish(front_end.submit(dense_model()))
+        assert job["id"] in worker.log()

@@ -113,7 +113,7 @@ tls:
 # The only prefixes that jobs may read from, write to or call back.
 allowUris: []
 
-# What callbacks are signed with.
+# What callbacks are signed with. By default, the store draws a secret of its own.
 callbacks:
   secret: ""
   existingSecret: ""
@@ -165,8 +165,8 @@ disruptionBudget:
 shutdown:
   # A front end serves on for so long, until proxies have learnt that it is leaving.
   delaySeconds: 5
-  # That delay, the 10 seconds in which requests drain, and at least 5 to hand back the jobs and exit.
-  gracePeriodSeconds: 30
+  # That delay and at least 25 seconds: requests drain for 10, and a stop takes up to 20 if the store hangs.
+  gracePeriodSeconds: 45
 
 probes:
   startupSeconds: 300 # A start may upgrade the store.

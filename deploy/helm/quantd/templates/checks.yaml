@@ -55,7 +55,7 @@
 {{- end }}
 
 {{- define "quantd.checkSurroundings" }}
-  {{- $leastGrace := add .shutdown.delaySeconds 15 }}
+  {{- $leastGrace := add .shutdown.delaySeconds 25 }}
   {{- if lt (int .shutdown.gracePeriodSeconds) $leastGrace }}
     {{- fail (printf "shutdown.gracePeriodSeconds must be at least %d, or pods are killed while they drain" $leastGrace) }}
   {{- else if and .ingress.enabled (not .ingress.host) }}
