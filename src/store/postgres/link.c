@@ -1,7 +1,6 @@
 #include "store/postgres/link.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,7 +10,8 @@
 #include "base/numbers.h"
 
 enum {
-    ANSWER_MS = 20000 /* Longer than statement_timeout, so that a server that works gives its own reason. */
+    ANSWER_MS = 20000, /* Longer than statement_timeout, so that a server that works gives its own reason. */
+    GLANCE_MS = 100, /* The rest of a large TLS record may wait inside libpq, where poll does not see it. */
 };
 
 /* The server ends the transaction of a client that has frozen, well before those who wait for its locks give up.
@@ -106,30 +106,23 @@ static qd_status judge_result(qd_pg_link *link, qd_error *err)
 
 /* Exchanges. They do not use libpq's blocking calls, which would wait for ever on a server that has frozen. */
 
-static qd_status await_socket(qd_pg_link *link, bool has_unsent, double deadline_ms, qd_error *err)
-{
-    struct pollfd socket = {PQsocket(link->connection), .events = has_unsent ? POLLIN | POLLOUT : POLLIN};
-    int ready;
-    do {
-        double left_ms = deadline_ms - qd_clock_ms();
-        ready = poll(&socket, 1, link->is_patient ? -1 : (int)QD_MAX(left_ms, 0));
-    } while (ready < 0 && errno == EINTR);
-    if (ready > 0)
-        return PQconsumeInput(link->connection) ? QD_OK : fail_in_libpq(link, err);
-    qd_pg_link_disconnect(link);
-    return qd_fail(err, QD_UNAVAILABLE, "the database has not answered for %d seconds", ANSWER_MS / 1000);
-}
-
 static qd_status await_result(qd_pg_link *link, double deadline_ms, qd_error *err)
 {
-    for (;;) {
+    for (bool is_late = false;;) {
         int unsent = PQflush(link->connection);
         if (unsent < 0)
             return fail_in_libpq(link, err);
         if (!PQisBusy(link->connection))
             return QD_OK;
-        QD_TRY(await_socket(link, unsent > 0, deadline_ms, err));
+        if (is_late)
+            break;
+        struct pollfd socket = {PQsocket(link->connection), .events = unsent ? POLLIN | POLLOUT : POLLIN};
+        is_late = poll(&socket, 1, GLANCE_MS) == 0 && !link->is_patient && qd_clock_ms() > deadline_ms;
+        if (!PQconsumeInput(link->connection))
+            return fail_in_libpq(link, err);
     }
+    qd_pg_link_disconnect(link);
+    return qd_fail(err, QD_UNAVAILABLE, "the database has not answered for %d seconds", ANSWER_MS / 1000);
 }
 
 static void keep_result(qd_pg_link *link, PGresult *result)
