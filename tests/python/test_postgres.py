@@ -1,4 +1,4 @@
-"""Runs the C tests of the record store against a real PostgreSQL."""
+"""The record store on a real PostgreSQL: its C tests, and what clients can send to it."""
 
 import os
 import socket
@@ -6,8 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import requests
 
 from postgres import PASSWORD
+from service import PATIENCE_S, dense_model
 from support import QUANTD, needs_services
 
 pytestmark = needs_services
@@ -40,3 +42,20 @@ def test_the_suite_passes(postgres_server, tmp_path, name):
     assert PASSWORD not in text
     assert "deadlock" not in postgres_server.log_path.read_text()
     assert postgres_server.sql(env["QUANTD_TEST_DATABASE"], "SELECT to_regclass('quantd_format')")
+
+
+def test_text_that_postgresql_refuses_is_no_failure_of_the_service(cluster):
+    front = cluster.front_end()
+    model = front.upload(dense_model())
+    for odd in ["caf%E9", "%ED%A0%80", "a%00b", "'%3B--"]:
+        for path in ["/jobs/{}", "/jobs/{}/report", "/jobs/{}?wait=1", "/models/{}", "/names/{}", "/v2/models/{}"]:
+            assert requests.get(front.url + path.format(odd), timeout=PATIENCE_S).status_code in (400, 404)
+        assert requests.get(f"{front.url}/jobs?tag={odd}", timeout=PATIENCE_S).status_code in (200, 400)
+
+    def submit(key):
+        order = {"model": model, "config": {"tags": ["\\u0000 \U0001f600"]}}
+        return front.post("/quantize", 202, json=order, headers={"Idempotency-Key": key}).json()["id"]
+
+    assert submit(b"caf\xe9") != submit(b"caf\xe8")
+    assert len(front.ids("/jobs")) == 2
+    assert PASSWORD not in front.log()
