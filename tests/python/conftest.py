@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 
+from browser import Browser
 from cluster import Cluster
 from postgres import PostgresServer
 from s3 import S3Server
@@ -41,3 +42,16 @@ def postgres_server():
 def cluster(tmp_path, postgres_server, s3_server):
     with Cluster(tmp_path, postgres_server, s3_server) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    with Browser(tmp_path_factory.mktemp("chromium")) as started:
+        yield started
+
+
+@pytest.fixture
+def browser(chromium):
+    """For tests that are marked `needs_services`."""
+    chromium.reset()
+    return chromium
