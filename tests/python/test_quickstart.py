@@ -1,4 +1,4 @@
-"""The quickstart, on each of its models and against the container image."""
+"""The quickstart, on each of its models and against each way to install quantd."""
 
 import os
 import re
@@ -13,14 +13,14 @@ from support import QUANTD, ROOT
 needs_hub = pytest.mark.skipif(
     os.environ.get("QUANTD_TEST_HUB") != "1", reason="downloads from Hugging Face: set QUANTD_TEST_HUB=1"
 )
-needs_buildah = pytest.mark.skipif(
-    os.environ.get("QUANTD_TEST_IMAGE") != "1", reason="needs root, debootstrap and buildah: set QUANTD_TEST_IMAGE=1"
+needs_roots = pytest.mark.skipif(
+    os.environ.get("QUANTD_TEST_PACKAGE") != "1", reason="needs root and debootstrap: set QUANTD_TEST_PACKAGE=1"
 )
 
 
 def run(*command, **env):
     done = subprocess.run(
-        command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True, timeout=1200, check=False
+        command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True, timeout=1800, check=False
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
@@ -61,6 +61,9 @@ def test_minilm_ranks_by_meaning_after_quantization():
     assert "account" in second
 
 
-@needs_buildah
-def test_the_main_job_runs_in_the_image():
-    assert "password" in check_figures(run(ROOT / "scripts" / "test-image"))[0]
+@needs_roots
+def test_the_main_job_runs_from_an_install_from_the_package_and_in_the_image():
+    _, *jobs = run(ROOT / "scripts" / "test-package").split("POST /quantize: ")
+    assert len(jobs) == 3
+    for printed in jobs:
+        assert "password" in check_figures(printed)[0]
