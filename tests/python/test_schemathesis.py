@@ -9,7 +9,8 @@ import sys
 
 from onnx import helper
 
-from service import OPENAPI, Service, dense_inputs, dense_model, follow, npz
+from places import Place, serving
+from service import OPENAPI, dense_inputs, dense_model, follow, npz
 from support import make_model
 
 EXAMPLES = os.environ.get("QUANTD_TEST_EXAMPLES")
@@ -55,7 +56,8 @@ def with_real_ids(service):
 
 
 def test_no_request_gets_a_5xx_or_an_answer_outside_the_description(tmp_path):
-    with Service(tmp_path, "--log-format", "json", "--log-level", "debug") as service:
+    logging = "--log-format", "json", "--log-level", "debug"
+    with Place() as web, serving(tmp_path, web.url, options=logging) as service:
         (tmp_path / "openapi.json").write_text(json.dumps(with_real_ids(service)))
         start = len(service.log())
         options = {

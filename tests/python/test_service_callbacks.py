@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from cluster import Cluster
 from places import Place, answering, hanging, redirecting, serving
-from service import assert_problem, dense_model, submit_slow_job, until
-from support import ROOT, quantd
+from service import PATIENCE_S, assert_problem, dense_model, digest, submit_slow_job, until
+from support import ROOT, needs_services, quantd
 
 MODEL = dense_model().SerializeToString()
 IDLE = "--workers", "0"
@@ -156,11 +157,33 @@ def test_a_jobs_process_holds_no_connection_of_the_service(tmp_path, web):
         assert [name for name in held if name.startswith("socket:")] == []
 
 
+@needs_services
+def test_instances_share_the_callbacks_and_the_secret(tmp_path, web, postgres_server, s3_server):
+    with Cluster(tmp_path, postgres_server, s3_server) as cluster:
+        cluster.env |= {"QUANTD_ALLOW_URI": web.url}
+        first, second, _ = cluster.front_end(), cluster.front_end(), cluster.worker()
+        web.files["/m.onnx"] = MODEL
+        config = {"callback_url": f"{web.url}/hook", "output_uri": f"{web.url}/out"}
+        body = {"model": {"uri": f"{web.url}/m.onnx"}, "config": config}
+        jobs = [first.post("/quantize", 202, json=body).json()["id"] for _ in range(6)]
+        for job in jobs[3:]:
+            second.http.post(f"{second.url}/jobs/{job}/cancel")
+        ended = [second.get(f"/jobs/{job}?wait={PATIENCE_S}").json() for job in jobs]
+        until(lambda: not cluster.sql("SELECT job FROM outbox"))
+        calls = web.requests("/hook")
+        assert sorted((call.json() for call in calls), key=lambda job: jobs.index(job["id"])) == ended
+        assert all(is_genuine(own_secret(second), call.headers, call.body) for call in calls)
+        assert digest(web.files["/out/model.onnx"]) == ended[0]["result"]["model"]
+
+
 def test_a_store_from_before_the_outbox_gains_one(tmp_path, web):
-    with serving(tmp_path, web.url) as service:
-        old = service.finish(service.submit(MODEL))
-    sql(service, "DROP TABLE outbox; DROP TABLE secrets; PRAGMA user_version = 3")
-    with serving(tmp_path, web.url) as service:
-        assert service.job(old["id"]) == old
-        job = service.submit(MODEL, callback_url=web.url)
-        assert web.requests("/", 1)[0].json()["id"] == job
+    ids = {name: digest(name.encode()) for name in ("source", "data", "result", "done", "running", "queued")}
+    script = Path(__file__).with_name("format_1.sql").read_text().format(**ids, model_bytes=1, data_bytes=1)
+    (tmp_path / "data").mkdir()
+    with contextlib.closing(sqlite3.connect(tmp_path / "data/records.db")) as database:
+        database.executescript(script)
+    with serving(tmp_path, web.url, options=IDLE) as service:
+        service.post(f"/jobs/{ids['queued']}/cancel")
+        job = cancelled(service, web.url)
+        await_empty_outbox(service)
+        assert [seen.json() for seen in web.seen] == [job]
