@@ -131,7 +131,8 @@ static qd_status let_go(qd_store *store, const held_blobs *held, qd_status statu
     for (size_t i = 0; i < held->count; i++)
         if (store->records->blobs->release(store->records, &held->items[i], &err) != QD_OK)
             qd_log(QD_LOG_WARNING, "cannot release the file %s yet: %s", held->items[i].id.text, err.message);
-    if (status != QD_OK)
+    /* In an outage, a removal would only fail in its turn. */
+    if (status != QD_OK && !(store->is_shared && qd_store_may_recover(store, status)))
         collect(store);
     return status;
 }

@@ -1,11 +1,24 @@
 """Front ends and workers on a shared store, and the commands that copy and verify one."""
 
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
-from cluster import Gate
+from cluster import Gate, probe
 from devices import cuda_env
 from s3 import aws_environment
-from service import Service, assert_problem, dense_inputs, dense_model, is_alive, npz, submit_slow_job, until
+from service import (
+    PATIENCE_S,
+    Service,
+    assert_problem,
+    dense_inputs,
+    dense_model,
+    form,
+    is_alive,
+    npz,
+    submit_slow_job,
+    until,
+)
 from support import needs_services
 
 pytestmark = needs_services
@@ -81,6 +94,24 @@ def test_a_download_that_hangs_holds_up_neither_the_lease_nor_a_stop(cluster):
         worker.stop()
     assert "without the store's answer" not in worker.log()
     assert (front.job(job)["state"], front.job(job)["attempts"]) == ("queued", 0)
+
+
+def test_a_client_that_waits_for_its_job_outlasts_the_database(cluster):
+    front, other = cluster.front_end(), cluster.front_end()
+    name = cluster.sql("SELECT current_database()")
+    elsewhere = cluster.postgres.url_of("postgres")
+    with ThreadPoolExecutor(1) as meanwhile:
+        answer = meanwhile.submit(front.post, f"/quantize?wait={PATIENCE_S}", files=form(dense_model()))
+        until(lambda: ": queued" in front.log())
+        cluster.postgres.sql(elsewhere, f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        sessions = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+        until(lambda: not cluster.postgres.sql(elsewhere, sessions))
+        assert (probe(front, "/readyz"), probe(front, "/healthz")) == (503, 200)
+        time.sleep(1)  # Long enough for the wait to meet the outage.
+        cluster.postgres.sql(elsewhere, f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+        until(lambda: probe(other, "/readyz") == 200)
+        other.post(f"/jobs/{other.ids('/jobs')[0]}/cancel")
+        assert answer.result().json()["state"] == "cancelled"
 
 
 def test_a_database_and_a_bucket_stay_together(cluster, tmp_path):

@@ -130,6 +130,20 @@ static void the_job_of_a_silent_pool_is_taken_over(void **state)
     assert_int_equal(job.attempts, 2);
 }
 
+static void a_pool_that_is_new_to_a_shared_store_gives_the_others_time_to_renew(void **state)
+{
+    (void)state;
+    qd_id id = add_job("{}");
+    qd_claim late = claim_next();
+    OK(records->queue->renew(records, &late, 0, &err));
+    bend_the_store();
+    lease_s = 0.5;
+    store->is_shared = true;
+    double start_ms = qd_clock_ms();
+    assert_int_equal(run_pool_for(id).attempts, 2);
+    assert_true(qd_clock_ms() - start_ms >= 1000 * lease_s);
+}
+
 static qd_status fail_for_now(qd_error *why)
 {
     refusals++;
@@ -259,6 +273,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         TEST(the_lease_is_renewed_during_transfers),
         TEST(the_job_of_a_silent_pool_is_taken_over),
+        TEST(a_pool_that_is_new_to_a_shared_store_gives_the_others_time_to_renew),
         TEST(a_job_outlasts_renewals_that_fail),
         TEST(a_result_is_kept_until_the_store_takes_it),
         TEST(a_file_that_never_comes_uses_up_the_attempts),
