@@ -1,9 +1,10 @@
 #include "archive/archive.h"
 
-#include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "archive/folder.h"
 #include "archive/spill.h"
 #include "archive/tar.h"
 #include "base/numbers.h"
@@ -43,10 +44,19 @@ bool qd_tidy_path(char *path)
 /* What macOS and Windows add to a folder, or to an archive of one. */
 static bool is_litter(const char *name)
 {
-    const char *slash = strrchr(name, '/');
-    const char *last = slash ? slash + 1 : name;
-    return strncmp(name, "__MACOSX/", 9) == 0 || strncmp(last, "._", 2) == 0 || strcmp(last, ".DS_Store") == 0 ||
-           strcmp(last, "Thumbs.db") == 0;
+    static const char *const patterns[] = {
+        "__MACOSX",    "._*",          ".DS_Store",
+        "Icon\r",      "Thumbs.db",    "ehthumbs.db",
+        "desktop.ini", "$RECYCLE.BIN", "System Volume Information",
+    };
+    for (const char *part = name;; part++) {
+        for (size_t i = 0; i < QD_COUNT(patterns); i++)
+            if (fnmatch(patterns[i], part, FNM_CASEFOLD | FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+                return true;
+        part = strchr(part, '/');
+        if (!part)
+            return false;
+    }
 }
 
 static int by_name(const void *a, const void *b)
@@ -67,13 +77,6 @@ qd_archive_kind qd_archive_kind_of(const qd_region *file)
     if (qd_zip_number(head, 4) == QD_ZIP_LOCAL_SIGNATURE)
         return QD_ARCHIVE_ZIP;
     return memcmp(head, "\x1f\x8b\x08", 3) == 0 ? QD_ARCHIVE_GZIP : QD_NO_ARCHIVE;
-}
-
-static qd_status share_file(const qd_region *file, qd_region *shared, qd_error *err)
-{
-    *shared = *file;
-    shared->descriptor = fcntl(file->descriptor, F_DUPFD_CLOEXEC, 0);
-    return shared->descriptor >= 0 ? QD_OK : qd_fail_errno(err, "cannot read the archive");
 }
 
 static qd_status list_zip(qd_archive *archive, qd_error *err)
@@ -100,7 +103,10 @@ static qd_status list_zip(qd_archive *archive, qd_error *err)
 
 static qd_status list_members(qd_archive *archive, const qd_region *file, qd_archive_kind kind, qd_error *err)
 {
-    QD_TRY((kind == QD_ARCHIVE_GZIP ? qd_spill_gzip : share_file)(file, &archive->file, err));
+    if (kind == QD_ARCHIVE_GZIP)
+        QD_TRY(qd_spill_gzip(file, &archive->file, err));
+    else
+        QD_TRY(qd_region_share(file, 0, file->bytes, &archive->file, err));
     if (kind == QD_ARCHIVE_ZIP)
         return list_zip(archive, err);
     if (qd_archive_kind_of(&archive->file) != QD_ARCHIVE_TAR)
@@ -139,15 +145,17 @@ static qd_status tidy_members(qd_archive *archive, const char *suffix, qd_error 
     for (size_t i = 0; i < archive->members.count; i++) {
         QD_TRY(tidy_member(&members[i], err));
         bytes += members[i].bytes;
-        QD_TRY(qd_spill_check_growth(archive->file.bytes, bytes, err));
+        if (!archive->folder)
+            QD_TRY(qd_spill_check_growth(archive->file.bytes, bytes, err));
         if (members[i].kind == QD_MEMBER_FILE && !is_litter(members[i].name))
             members[kept++] = members[i];
     }
     archive->members.count = kept;
-    if (!has_any(archive, suffix))
+    if (suffix && !has_any(archive, suffix))
         return qd_fail(err, QD_INVALID_DATA, "the archive has no %s file", suffix);
 
-    qsort(members, kept, sizeof *members, by_name);
+    if (kept > 1)
+        qsort(members, kept, sizeof *members, by_name);
     for (size_t i = 1; i < kept; i++)
         if (by_name(&members[i - 1], &members[i]) == 0)
             return qd_fail(err, QD_INVALID_DATA, "the archive has '%s' twice", members[i].name);
@@ -167,10 +175,27 @@ qd_status qd_archive_open(const qd_region *file, const char *suffix, qd_archive 
         return qd_fail_memory(err);
 
     qd_status status = list_members(created, file, kind, err);
-    bool is_wanted = kind != QD_ARCHIVE_ZIP || has_any(created, suffix);
+    bool is_wanted = kind != QD_ARCHIVE_ZIP || !suffix || has_any(created, suffix);
     if (status == QD_OK && is_wanted)
         status = tidy_members(created, suffix, err);
     if (status == QD_OK && is_wanted)
+        *archive = created;
+    else
+        qd_archive_destroy(created);
+    return status;
+}
+
+qd_status qd_archive_open_folder(const char *path, qd_archive **archive, qd_error *err)
+{
+    qd_archive *created = QD_NEW(qd_archive);
+    if (!created)
+        return qd_fail_memory(err);
+    created->file = QD_NO_REGION;
+    created->folder = qd_arena_strdup(&created->arena, path);
+    qd_status status = created->folder ? qd_folder_list(created, err) : qd_fail_memory(err);
+    if (status == QD_OK)
+        status = tidy_members(created, NULL, err);
+    if (status == QD_OK)
         *archive = created;
     else
         qd_archive_destroy(created);
@@ -195,12 +220,29 @@ const qd_member *qd_archive_find(const qd_archive *archive, const char *name)
 
 qd_status qd_archive_extract(const qd_archive *archive, const qd_member *member, qd_region *contents, qd_error *err)
 {
-    if (member->zipped && member->zipped->deflated)
-        return qd_spill_zip_member(&archive->file, member->zipped, contents, err);
-    *contents = QD_NO_REGION;
-    uint64_t offset = member->offset;
     if (member->zipped)
-        QD_TRY(qd_zip_locate(&archive->file, member->zipped, &offset, err));
-    const qd_region part = {archive->file.descriptor, archive->file.offset + offset, member->bytes};
-    return share_file(&part, contents, err);
+        return qd_spill_unless_stored(&archive->file, member->zipped, contents, err);
+    if (!archive->folder)
+        return qd_region_share(&archive->file, member->offset, member->bytes, contents, err);
+    *contents = QD_NO_REGION;
+    char path[PATH_MAX];
+    QD_TRY(qd_path_format(path, err, "%s/%s", archive->folder, member->name));
+    return qd_region_open(path, "the file", contents, err);
+}
+
+qd_status qd_archive_peek(const qd_archive *archive, const qd_member *member, void *data, size_t bytes, qd_error *err)
+{
+    if (member->zipped) {
+        qd_zip_cursor *cursor;
+        QD_TRY(qd_zip_cursor_create(&archive->file, member->zipped, &cursor, err));
+        qd_status status = qd_zip_read(cursor, 0, data, bytes, err);
+        qd_zip_cursor_destroy(cursor);
+        return status;
+    }
+    qd_region contents;
+    qd_status status = qd_archive_extract(archive, member, &contents, err);
+    if (status == QD_OK)
+        status = qd_region_read(&contents, 0, data, bytes, err);
+    qd_region_close(&contents);
+    return status;
 }

@@ -26,6 +26,12 @@ void qd_region_close(qd_region *region)
     *region = QD_NO_REGION;
 }
 
+qd_status qd_region_share(const qd_region *region, uint64_t offset, uint64_t bytes, qd_region *part, qd_error *err)
+{
+    *part = (qd_region){fcntl(region->descriptor, F_DUPFD_CLOEXEC, 0), region->offset + offset, bytes};
+    return part->descriptor >= 0 ? QD_OK : qd_fail_errno(err, "cannot read the archive");
+}
+
 qd_status qd_region_read(const qd_region *region, uint64_t offset, void *data, size_t bytes, qd_error *err)
 {
     bool is_inside = offset <= region->bytes && bytes <= region->bytes - offset;

@@ -21,6 +21,9 @@ typedef struct qd_region {
 qd_status qd_region_open(const char *path, const char *label, qd_region *region, qd_error *err);
 void qd_region_close(qd_region *region);
 
+/* A range of a region, with a descriptor of its own. Close it even on failure. */
+qd_status qd_region_share(const qd_region *region, uint64_t offset, uint64_t bytes, qd_region *part, qd_error *err);
+
 /* Reads exactly `bytes`; a range past the region's end is QD_INVALID_DATA. */
 qd_status qd_region_read(const qd_region *region, uint64_t offset, void *data, size_t bytes, qd_error *err);
 

@@ -53,7 +53,7 @@ static qd_status copy_member(qd_zip_cursor *cursor, uint64_t bytes, qd_region *u
     return QD_OK;
 }
 
-qd_status qd_spill_zip_member(const qd_region *file, const qd_zip_member *member, qd_region *unpacked, qd_error *err)
+static qd_status inflate_member(const qd_region *file, const qd_zip_member *member, qd_region *unpacked, qd_error *err)
 {
     qd_zip_cursor *cursor;
     QD_TRY(create_temporary(unpacked, err));
@@ -61,6 +61,17 @@ qd_status qd_spill_zip_member(const qd_region *file, const qd_zip_member *member
     qd_status status = copy_member(cursor, member->bytes, unpacked, err);
     qd_zip_cursor_destroy(cursor);
     return status;
+}
+
+qd_status qd_spill_unless_stored(const qd_region *file, const qd_zip_member *member, qd_region *unpacked, qd_error *err)
+{
+    *unpacked = QD_NO_REGION;
+    QD_TRY(qd_spill_check_growth(file->bytes, member->bytes, err));
+    if (member->deflated)
+        return inflate_member(file, member, unpacked, err);
+    uint64_t offset;
+    QD_TRY(qd_zip_locate(file, member, &offset, err));
+    return qd_region_share(file, offset, member->bytes, unpacked, err);
 }
 
 qd_status qd_spill_copy(const qd_region *file, qd_region *copy, qd_error *err)

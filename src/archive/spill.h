@@ -6,7 +6,10 @@
 #include "archive/zip.h"
 
 qd_status qd_spill_gzip(const qd_region *file, qd_region *unpacked, qd_error *err);
-qd_status qd_spill_zip_member(const qd_region *file, const qd_zip_member *member, qd_region *unpacked, qd_error *err);
+
+/* A member that is not deflated is used where it lies, once its checksum has been tested. */
+qd_status qd_spill_unless_stored(const qd_region *file, const qd_zip_member *member, qd_region *unpacked,
+                                 qd_error *err);
 
 /* For a file that somebody may change while it is mapped. */
 qd_status qd_spill_copy(const qd_region *file, qd_region *copy, qd_error *err);

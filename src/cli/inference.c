@@ -24,7 +24,7 @@ static qd_status read_folder(qd_inference *inference, const qd_graph *graph, con
 static qd_status read_npz(qd_inference *inference, const qd_graph *graph, const char *path, qd_error *err)
 {
     qd_dataset *dataset;
-    QD_TRY(qd_dataset_open_whole(path, graph, &dataset, err));
+    QD_TRY(qd_dataset_open(path, graph, &(qd_dataset_options){.is_one_feed = true}, &dataset, err));
     qd_feed feed;
     qd_status status = qd_dataset_read(dataset, 0, &feed, err);
     for (size_t i = 0; status == QD_OK && i < inference->input_count; i++)

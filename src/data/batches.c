@@ -5,7 +5,6 @@
 
 #include "base/numbers.h"
 #include "data/describe.h"
-#include "data/source.h"
 
 /* How an input's tensor comes out of its array. */
 typedef enum slicing {
@@ -198,15 +197,11 @@ static qd_status bind_inputs(qd_batches *batches, const qd_batching *asked, qd_e
     return choose_batch(batches, graph, asked->batch_size, err);
 }
 
-qd_status qd_batches_create(qd_region *file, const qd_batching *asked, qd_batches **batches, qd_error *err)
+qd_status qd_batches_create(qd_source *source, const qd_batching *asked, qd_batches **batches, qd_error *err)
 {
-    qd_source *source;
-    QD_TRY(qd_source_open(file, &source, err));
     qd_batches *created = QD_NEW(qd_batches);
-    if (!created) {
-        qd_source_destroy(source);
+    if (!created)
         return qd_fail_memory(err);
-    }
     created->source = source;
     qd_status status = bind_inputs(created, asked, err);
     if (status != QD_OK) {
@@ -226,7 +221,6 @@ void qd_batches_destroy(qd_batches *batches)
     qd_tensor_deinit(&batches->labels);
     qd_free(batches->tensors);
     qd_free(batches->bindings);
-    qd_source_destroy(batches->source);
     qd_free(batches);
 }
 

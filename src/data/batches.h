@@ -1,9 +1,8 @@
-/* The arrays of one file, bound to a model's inputs and cut into feeds. dataset.h has the rules. */
+/* The arrays of a source, bound to a model's inputs and cut into feeds. dataset.h has the rules. */
 #ifndef QD_DATA_BATCHES_H
 #define QD_DATA_BATCHES_H
 
-#include "archive/region.h"
-#include "data/dataset.h"
+#include "data/source.h"
 
 typedef struct qd_batches qd_batches;
 
@@ -13,8 +12,8 @@ typedef struct qd_batching {
     bool whole; /* Each array goes to its input whole, as one feed. */
 } qd_batching;
 
-/* Takes over `*file`, as qd_source_open does. */
-qd_status qd_batches_create(qd_region *file, const qd_batching *asked, qd_batches **batches, qd_error *err);
+/* It borrows the source's arrays. */
+qd_status qd_batches_create(qd_source *source, const qd_batching *asked, qd_batches **batches, qd_error *err);
 void qd_batches_destroy(qd_batches *batches);
 
 size_t qd_batches_feed_count(const qd_batches *batches);

@@ -1,5 +1,6 @@
-/* A dataset as a stream of feeds for one model: an .npz that is cut into batches, or a tar or zip of .npz files, each
- * of which is one whole feed. Memory does not grow with the number of samples, but for the names in an archive. */
+/* A dataset as a stream of feeds for one model: arrays of samples that are cut into batches, or a series of whole
+ * feeds. It is a file, an archive or a folder. Memory does not grow with the number of samples, but for the files'
+ * names. */
 #ifndef QD_DATA_DATASET_H
 #define QD_DATA_DATASET_H
 
@@ -11,14 +12,19 @@ typedef struct qd_dataset qd_dataset;
  */
 qd_status qd_dataset_check_file(const char *path, qd_error *err);
 
-/* Opens a dataset, and checks that it has an array of a fitting type and shape for every input of `graph`.
- * `batch_size` is the samples in a feed cut from an .npz; 0 means the model's fixed batch, else 1. The dataset does not
- * depend on `graph` afterwards. Failures are QD_INVALID_DATA, and do not quote the path. Not thread-safe. */
-qd_status qd_dataset_open(const char *path, const qd_graph *graph, size_t batch_size, qd_dataset **dataset,
-                          qd_error *err);
+/* Zeroed, the defaults. What it points to must outlast the dataset. */
+typedef struct qd_dataset_options {
+    size_t batch_size;                      /* The samples in a feed; 0 means the model's fixed batch, else 1. */
+    bool is_one_feed;                       /* Each array goes to its input whole, whatever its first axis means. */
+    const struct qd_preprocess *preprocess; /* How images become tensors; or NULL. */
+    void (*warn)(void *context, const char *warning); /* May be NULL, and may hear the same warning again. */
+    void *warn_context;
+} qd_dataset_options;
 
-/* Likewise, but the file is a single feed: each array goes to its input whole, whatever its first axis means. */
-qd_status qd_dataset_open_whole(const char *path, const qd_graph *graph, qd_dataset **dataset, qd_error *err);
+/* Opens a dataset, and checks that it has an array of a fitting type and shape for every input of `graph`, on which it
+ * does not depend afterwards. Failures are QD_INVALID_DATA, and do not quote the path. Not thread-safe. */
+qd_status qd_dataset_open(const char *path, const qd_graph *graph, const qd_dataset_options *options,
+                          qd_dataset **dataset, qd_error *err);
 
 void qd_dataset_destroy(qd_dataset *dataset);
 
@@ -30,9 +36,9 @@ size_t qd_dataset_unused_samples(const qd_dataset *dataset);
 
 typedef struct qd_feed {
     const qd_tensor *inputs; /* One for each input of the graph, in its order and of its types. */
-    size_t first_sample;     /* In an archive, the feed's own index. */
-    size_t samples;          /* In an archive, the first axis if all inputs agree on it; else 1. */
-    const char *name;        /* Of its file in an archive; else NULL. */
+    size_t first_sample;     /* Of a whole feed, its own index. */
+    size_t samples;          /* Of a whole feed, the first axis if all inputs agree on it; else 1. */
+    const char *name;        /* Of a whole feed's file; else NULL. */
     const qd_tensor *labels; /* Its part of the array 'labels', as that is typed; NULL if there is none. */
 } qd_feed;
 

@@ -1,1 +1,12 @@
-core_sources += files('batches.c', 'cast.c', 'dataset.c', 'describe.c', 'npy.c', 'npz.c', 'source.c')
+core_sources += files(
+  'batches.c',
+  'cast.c',
+  'collection.c',
+  'dataset.c',
+  'describe.c',
+  'formats.c',
+  'npy.c',
+  'npz.c',
+  'parts.c',
+  'source.c',
+)

@@ -107,7 +107,27 @@ static void close_npz(qd_source *source)
         close_array((stored_array *)source->state + i);
 }
 
-const qd_format qd_format_npz = {.magic = "PK", .open = open_npz, .read = read_npz, .close = close_npz};
+/* A table's first column may be called PK too. */
+static bool recognises_npz(const qd_head *head)
+{
+    return qd_head_starts_with(head, "PK") && head->data[2] < '\t';
+}
+
+const qd_format qd_format_npz = {recognises_npz, open_npz, .read = read_npz, .close = close_npz};
+
+qd_status qd_zip_is_collection(const qd_region *file, const qd_graph *model, bool *is_collection, qd_error *err)
+{
+    (void)model;
+    qd_arena arena = {0};
+    qd_zip_member *members;
+    size_t count;
+    qd_status status = qd_zip_list(file, &arena, &members, &count, err);
+    *is_collection = false;
+    for (size_t i = 0; status == QD_OK && i < count; i++)
+        *is_collection |= !qd_has_suffix(members[i].name, SUFFIX);
+    qd_arena_deinit(&arena);
+    return status;
+}
 
 static qd_status add_array(qd_zip_writer *zip, const char *name, const qd_tensor *tensor, qd_error *err)
 {

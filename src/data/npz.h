@@ -6,6 +6,9 @@
 
 extern const qd_format qd_format_npz;
 
+/* Whether a zip is better read as a collection of files than as an .npz. `model` may be NULL. */
+qd_status qd_zip_is_collection(const qd_region *file, const qd_graph *model, bool *is_collection, qd_error *err);
+
 typedef struct qd_named_tensor {
     const char *name;
     const qd_tensor *tensor;

@@ -1,44 +1,22 @@
 #include "data/source.h"
 
+#include <stdio.h>
 #include <string.h>
 
+#include "archive/spill.h"
 #include "base/map.h"
-#include "base/memory.h"
 #include "base/numbers.h"
 #include "data/cast.h"
+#include "data/formats.h"
 #include "data/npz.h"
 
 enum {
     PIECE_ELEMENTS = 16 * 1024
 };
 
-static const qd_format *const formats[] = {&qd_format_npz};
+/* Opening */
 
-static bool starts_with(const char *head, const char *magic)
-{
-    return strncmp(head, magic, strlen(magic)) == 0;
-}
-
-static qd_status pick_format(qd_source *source, qd_error *err)
-{
-    if (source->file.bytes == 0)
-        return qd_fail(err, QD_INVALID_DATA, "the file is empty");
-
-    char head[32] = {0};
-    QD_TRY(qd_region_read(&source->file, 0, head, QD_MIN(source->file.bytes, sizeof head - 1), err));
-    for (size_t i = 0; i < QD_COUNT(formats); i++) {
-        if (starts_with(head, formats[i]->magic)) {
-            source->format = formats[i];
-            return QD_OK;
-        }
-    }
-    if (starts_with(head, "version https://git-lfs"))
-        return qd_fail(err, QD_INVALID_DATA, "the file is a Git LFS pointer; fetch the real one with 'git lfs pull'");
-    return qd_fail(err, QD_INVALID_DATA, "the file is %s an .npz; write it with numpy.savez(file, INPUT_NAME=samples)",
-                   starts_with(head, "\x93NUMPY") ? "a single .npy array, not" : "not");
-}
-
-static qd_status check_names(const qd_source *source, qd_map *seen, qd_error *err)
+static qd_status find_twins(const qd_source *source, qd_map *seen, qd_error *err)
 {
     for (size_t i = 0; i < source->array_count; i++) {
         qd_array *array = &source->arrays[i];
@@ -50,44 +28,117 @@ static qd_status check_names(const qd_source *source, qd_map *seen, qd_error *er
     return QD_OK;
 }
 
-static qd_status open_source(qd_source *source, qd_error *err)
+static qd_status open_as(qd_source *source, const qd_format *format, qd_error *err)
 {
-    QD_TRY(pick_format(source, err));
-    QD_TRY(source->format->open(source, err));
-
+    source->format = format;
+    QD_TRY(format->open(source, err));
     qd_map seen = {0};
-    qd_status status = check_names(source, &seen, err);
+    qd_status status = find_twins(source, &seen, err);
     qd_map_deinit(&seen);
     return status;
 }
 
-qd_status qd_source_open(qd_region *file, qd_source **source, qd_error *err)
+static qd_status open_file(qd_source *source, const char *name, qd_error *err)
+{
+    qd_head head;
+    QD_TRY(qd_head_read(&source->file, &head, err));
+    head.name = name;
+    const qd_format *format;
+    QD_TRY(qd_format_of_file(&head, &format, err));
+    return open_as(source, format, err);
+}
+
+static qd_status open_collection(qd_source *source, qd_error *err)
+{
+    const qd_format *format;
+    QD_TRY(qd_format_of_collection(source->collection, &format, err));
+    return open_as(source, format, err);
+}
+
+static qd_status gunzip(qd_region *file, qd_error *err)
+{
+    qd_region packed = *file;
+    qd_status status = qd_spill_gzip(&packed, file, err);
+    qd_region_close(&packed);
+    return status;
+}
+
+static qd_status open_path(qd_source *source, const char *path, qd_error *err)
+{
+    if (qd_is_folder(path)) {
+        QD_TRY(qd_collection_open_folder(path, &source->collection, err));
+        return open_collection(source, err);
+    }
+    QD_TRY(qd_region_open(path, "the file", &source->file, err));
+    qd_archive_kind kind = qd_archive_kind_of(&source->file);
+    bool is_archive = kind == QD_ARCHIVE_TAR;
+    if (kind == QD_ARCHIVE_GZIP) {
+        QD_TRY(gunzip(&source->file, err));
+        is_archive = qd_archive_kind_of(&source->file) == QD_ARCHIVE_TAR;
+    } else if (kind == QD_ARCHIVE_ZIP) {
+        QD_TRY(qd_zip_is_collection(&source->file, source->reading->model, &is_archive, err));
+    }
+    if (!is_archive)
+        return open_file(source, "", err);
+    QD_TRY(qd_collection_open_archive(&source->file, &source->collection, err));
+    qd_region_close(&source->file);
+    return open_collection(source, err);
+}
+
+static qd_source *create_source(const qd_reading *reading)
 {
     qd_source *created = QD_NEW(qd_source);
-    if (!created) {
-        qd_region_close(file);
-        return qd_fail_memory(err);
-    }
-    created->file = *file;
-    *file = QD_NO_REGION;
-    qd_status status = open_source(created, err);
-    if (status != QD_OK) {
+    if (created)
+        *created = (qd_source){.reading = reading, .file = QD_NO_REGION};
+    return created;
+}
+
+static qd_status hand_over(qd_source *created, qd_status status, qd_source **source)
+{
+    if (status == QD_OK)
+        *source = created;
+    else
         qd_source_destroy(created);
-        return status;
-    }
-    *source = created;
-    return QD_OK;
+    return status;
+}
+
+qd_status qd_source_open(const char *path, const qd_reading *reading, qd_source **source, qd_error *err)
+{
+    qd_source *created = create_source(reading);
+    if (!created)
+        return qd_fail_memory(err);
+    return hand_over(created, open_path(created, path, err), source);
+}
+
+qd_status qd_source_open_member(const qd_collection *collection, const qd_member *member, const qd_reading *reading,
+                                qd_source **source, qd_error *err)
+{
+    qd_source *created = create_source(reading);
+    if (!created)
+        return qd_fail_memory(err);
+    qd_status status = qd_collection_extract(collection, member, &created->file, err);
+    if (status == QD_OK)
+        status = open_file(created, member->name, err);
+    return hand_over(created, status, source);
 }
 
 void qd_source_destroy(qd_source *source)
 {
     if (!source)
         return;
-    if (source->format)
+    if (source->format && source->format->close)
         source->format->close(source);
     qd_region_close(&source->file);
+    qd_collection_destroy(source->collection);
     qd_arena_deinit(&source->arena);
     qd_free(source);
+}
+
+/* Reading */
+
+qd_status qd_source_turn(qd_source *source, size_t feed, qd_error *err)
+{
+    return source->format->turn(source, feed, err);
 }
 
 const qd_array *qd_source_find(const qd_source *source, const char *name)
@@ -117,4 +168,16 @@ qd_status qd_source_read(qd_source *source, const qd_array *array, size_t first,
     }
     qd_free(piece);
     return status;
+}
+
+void qd_reading_warn(const qd_reading *reading, const char *format, ...)
+{
+    if (!reading->options.warn)
+        return;
+    char text[QD_MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    reading->options.warn(reading->options.warn_context, text);
 }

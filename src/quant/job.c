@@ -71,6 +71,16 @@ static void deinit(job *self)
     qd_device_close(self->shop.device);
 }
 
+static void warn_of_calibration(void *shop, const char *warning)
+{
+    qd_warn(shop, "calibration: %s", warning);
+}
+
+static void warn_of_validation(void *shop, const char *warning)
+{
+    qd_warn(shop, "validation: %s", warning);
+}
+
 /* Binding the first feed finds the shapes that fit the model's inputs but not what lies behind them. */
 static qd_status open_dataset(job *self, const qd_job_file *file, const char *role, qd_dataset **dataset, qd_error *err)
 {
@@ -78,8 +88,11 @@ static qd_status open_dataset(job *self, const qd_job_file *file, const char *ro
         return QD_OK;
     if (self->is_only_checked)
         QD_TRY_IN(qd_dataset_check_file(file->path, err), err, "%s", role);
+    qd_dataset_options options = {.batch_size = self->config.batch_size, .warn_context = &self->shop};
+    if (!self->is_only_checked)
+        options.warn = file == &self->spec->validation ? warn_of_validation : warn_of_calibration;
     qd_feed first;
-    QD_TRY_IN(qd_dataset_open(file->path, self->graph, self->config.batch_size, dataset, err), err, "%s", role);
+    QD_TRY_IN(qd_dataset_open(file->path, self->graph, &options, dataset, err), err, "%s", role);
     QD_TRY_IN(qd_dataset_read(*dataset, 0, &first, err), err, "%s", role);
     QD_TRY_IN(qd_engine_check_inputs(self->graph, first.inputs, err), err, "%s", role);
     bool judges =

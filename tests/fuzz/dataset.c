@@ -55,11 +55,12 @@ void fuzz_target(const uint8_t *data, size_t bytes)
     if (!fuzz_passed(qd_dataset_check_file(path, &err), &err))
         return;
     qd_dataset *dataset;
-    if (fuzz_passed(qd_dataset_open(path, model_at(0), 3, &dataset, &err), &err))
+    if (fuzz_passed(qd_dataset_open(path, model_at(0), &(qd_dataset_options){.batch_size = 3}, &dataset, &err), &err))
         read_feeds(dataset, model_at(0));
-    if (fuzz_passed(qd_dataset_open(path, model_at(1), 0, &dataset, &err), &err))
+    if (fuzz_passed(qd_dataset_open(path, model_at(1), &(qd_dataset_options){0}, &dataset, &err), &err))
         read_feeds(dataset, model_at(1));
-    if (fuzz_passed(qd_dataset_open_whole(path, model_at(0), &dataset, &err), &err))
+    if (fuzz_passed(qd_dataset_open(path, model_at(0), &(qd_dataset_options){.is_one_feed = true}, &dataset, &err),
+                    &err))
         read_feeds(dataset, model_at(0));
 }
 

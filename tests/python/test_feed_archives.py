@@ -74,8 +74,8 @@ def test_a_bad_feed_is_named(tmp_path, cause):
 
 
 def test_an_archive_of_other_things(tmp_path):
-    assert "'x.npy' in the archive" in quantize(tmp_path, lookup_model(), pack("zip", sentences() | {"x.npy": b""}), 1)
-    assert "no .npz file" in quantize(tmp_path, lookup_model(), pack("pax", {"set/": b""}), 1)
+    assert "'x.npy'" in quantize(tmp_path, lookup_model(), pack("zip", sentences() | {"x.npy": b""}), 1)
+    assert "no data files" in quantize(tmp_path, lookup_model(), pack("pax", {"set/": b""}), 1)
 
 
 def test_through_the_service(tmp_path):

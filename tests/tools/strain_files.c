@@ -20,7 +20,7 @@ static qd_status use_files(char *const paths[3], qd_error *err)
     qd_feed feed;
     qd_status status = qd_onnx_load(paths[0], &graph, err);
     if (status == QD_OK)
-        status = qd_dataset_open(paths[1], graph, 0, &dataset, err);
+        status = qd_dataset_open(paths[1], graph, &(qd_dataset_options){0}, &dataset, err);
     for (size_t i = 0; status == QD_OK && i < qd_dataset_feed_count(dataset); i++)
         status = qd_dataset_read(dataset, i, &feed, err);
     if (status == QD_OK)

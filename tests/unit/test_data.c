@@ -62,7 +62,7 @@ static qd_status open_sample(int64_t batch, size_t batch_size, qd_dataset **data
 {
     qd_graph *graph = sample_graph(batch);
     *dataset = NULL;
-    qd_status status = qd_dataset_open(path, graph, batch_size, dataset, &err);
+    qd_status status = qd_dataset_open(path, graph, &(qd_dataset_options){.batch_size = batch_size}, dataset, &err);
     qd_graph_destroy(graph);
     return status;
 }

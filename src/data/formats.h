@@ -1,0 +1,13 @@
+/* The formats that datasets are read in, and telling them apart. */
+#ifndef QD_DATA_FORMATS_H
+#define QD_DATA_FORMATS_H
+
+#include "data/source.h"
+
+/* Fails with QD_INVALID_DATA, and the way to save the data instead, if the file is in none. */
+qd_status qd_format_of_file(const qd_head *head, const qd_format **format, qd_error *err);
+
+/* The one that recognises most of its files. */
+qd_status qd_format_of_collection(const qd_collection *collection, const qd_format **format, qd_error *err);
+
+#endif
