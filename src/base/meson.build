@@ -16,6 +16,7 @@ core_sources += files(
   'map.c',
   'memory.c',
   'name.c',
+  'settings.c',
   'spelling.c',
   'stash.c',
   'threads.c',

@@ -5,7 +5,6 @@ core_sources += files(
   'config/config.c',
   'config/precision.c',
   'config/rules.c',
-  'config/settings.c',
   'config/target.c',
   'config/variant.c',
   'emit/activations.c',

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/settings.h"
 #include "base/spelling.h"
-#include "quant/config/settings.h"
 
 static const double default_sqnr_db = 20;
 static const double default_kl = 0.02;

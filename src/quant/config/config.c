@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/name.h"
-#include "quant/config/settings.h"
+#include "base/settings.h"
 #include "quant/config/target.h"
 
 /* ONNX Runtime has fast kernels for the powers of two in this range. */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "quant/config/settings.h"
+#include "base/settings.h"
 
 enum {
     MOST_NAMES = 48

@@ -2,8 +2,8 @@
 
 #include <limits.h>
 
+#include "base/settings.h"
 #include "graph/tensor.h"
-#include "quant/config/settings.h"
 
 enum {
     USUAL_EXPONENT_BITS = 8,

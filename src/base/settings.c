@@ -1,4 +1,4 @@
-#include "quant/config/settings.h"
+#include "base/settings.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Reading the JSON objects of a config. Failures are QD_INVALID_CONFIG, or QD_UNSUPPORTED for what is only planned. */
-#ifndef QD_QUANT_CONFIG_SETTINGS_H
-#define QD_QUANT_CONFIG_SETTINGS_H
+#ifndef QD_BASE_SETTINGS_H
+#define QD_BASE_SETTINGS_H
 
 #include <jansson.h>
 
