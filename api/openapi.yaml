@@ -516,7 +516,8 @@ components:
     File:
       description: >-
         The file as the raw body, whatever the Content-Type. A model is an .onnx file, or a tar or zip of one and its
-        external data. A dataset is an .npz file, or a tar or zip of them, each one whole feed.
+        external data. A dataset is an .npz, .npy, safetensors, ONNX tensor, CSV, TSV or JSON Lines file, or a tar or
+        zip of such files or of images.
       required: true
       content:
         application/octet-stream: {schema: {$ref: '#/components/schemas/Bytes'}}

@@ -41,8 +41,7 @@ bool qd_tidy_path(char *path)
     return true;
 }
 
-/* What macOS and Windows add to a folder, or to an archive of one. */
-static bool is_litter(const char *name)
+bool qd_is_litter(const char *name)
 {
     static const char *const patterns[] = {
         "__MACOSX",    "._*",          ".DS_Store",
@@ -147,7 +146,7 @@ static qd_status tidy_members(qd_archive *archive, const char *suffix, qd_error 
         bytes += members[i].bytes;
         if (!archive->folder)
             QD_TRY(qd_spill_check_growth(archive->file.bytes, bytes, err));
-        if (members[i].kind == QD_MEMBER_FILE && !is_litter(members[i].name))
+        if (members[i].kind == QD_MEMBER_FILE && !qd_is_litter(members[i].name))
             members[kept++] = members[i];
     }
     archive->members.count = kept;

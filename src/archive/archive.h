@@ -59,6 +59,9 @@ qd_status qd_archive_extract(const qd_archive *archive, const qd_member *member,
 /* Reads the first bytes of a member, and unpacks no more. */
 qd_status qd_archive_peek(const qd_archive *archive, const qd_member *member, void *data, size_t bytes, qd_error *err);
 
+/* Whether macOS or Windows adds such a path to a folder, or to an archive of one. */
+bool qd_is_litter(const char *name);
+
 bool qd_has_suffix(const char *name, const char *suffix);
 
 /* Drops a path's empty and "." parts, in place. False if it is absolute or has a ".." part. */

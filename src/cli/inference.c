@@ -7,6 +7,19 @@
 #include "engine/devices.h"
 #include "onnx/onnx.h"
 
+/* These are read as they are, since unlike a dataset they may have the small types. */
+static bool is_tensor_folder(const char *path, const qd_graph *graph)
+{
+    char first[PATH_MAX];
+    qd_error too_long;
+    bool needs_tensors = graph->inputs.count == 0;
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        needs_tensors |= qd_dtype_is_small(graph->inputs.items[i].dtype);
+    if (needs_tensors)
+        return qd_is_folder(path);
+    return qd_path_format(first, &too_long, "%s/input_0.pb", path) == QD_OK && access(first, F_OK) == 0;
+}
+
 static qd_status read_folder(qd_inference *inference, const qd_graph *graph, const char *folder, qd_error *err)
 {
     char path[PATH_MAX];
@@ -21,7 +34,7 @@ static qd_status read_folder(qd_inference *inference, const qd_graph *graph, con
     return QD_OK;
 }
 
-static qd_status read_npz(qd_inference *inference, const qd_graph *graph, const char *path, qd_error *err)
+static qd_status read_dataset(qd_inference *inference, const qd_graph *graph, const char *path, qd_error *err)
 {
     qd_dataset *dataset;
     QD_TRY(qd_dataset_open(path, graph, &(qd_dataset_options){.is_one_feed = true}, &dataset, err));
@@ -39,9 +52,9 @@ static qd_status read_inputs(qd_inference *inference, const qd_graph *graph, con
     if (!inference->inputs)
         return qd_fail_memory(err);
     inference->input_count = graph->inputs.count;
-    if (qd_is_folder(path))
+    if (is_tensor_folder(path, graph))
         return read_folder(inference, graph, path, err);
-    QD_TRY_IN(read_npz(inference, graph, path, err), err, "%s", path);
+    QD_TRY_IN(read_dataset(inference, graph, path, err), err, "%s", path);
     return QD_OK;
 }
 

@@ -16,7 +16,7 @@ typedef struct qd_inference_options {
 /* clang-format off */
 #define QD_INFERENCE_OPTIONS(options)                                                                        \
     {"MODEL", .help = "the ONNX file", .text = &(options)->model, .required = true},                         \
-    {"--inputs", "IN", "an .npz file keyed by input name, or a folder of input_0.pb, input_1.pb...",         \
+    {"--inputs", "IN", "one feed: an .npz keyed by input name, a folder of input_0.pb..., or the like",      \
      .text = &(options)->inputs, .required = true},                                                          \
     {"--no-fusion", .help = "run each node as it is written", .flag = &(options)->compile.no_fusion},        \
     QD_COMPUTE_OPTIONS(&(options)->compute)

@@ -3,6 +3,7 @@ cli_sources = files(
   'bench.c',
   'blas.c',
   'copy.c',
+  'data_folder.c',
   'health.c',
   'host.c',
   'inference.c',

@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "cli/bar.h"
 #include "cli/commands.h"
+#include "cli/data_folder.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/remote/interrupt.h"
@@ -90,7 +91,8 @@ static qd_status identify_inputs(request *asked, qd_error *err)
     qd_job_file *files[] = {&asked->spec.model, &asked->spec.calibration, &asked->spec.validation};
     for (size_t i = 0; i < QD_COUNT(files); i++) {
         if (files[i]->path) {
-            QD_TRY(qd_digest_file(files[i]->path, &asked->ids[i], err));
+            bool is_data_folder = files[i] != &asked->spec.model && qd_is_folder(files[i]->path);
+            QD_TRY((is_data_folder ? qd_data_folder_digest : qd_digest_file)(files[i]->path, &asked->ids[i], err));
             files[i]->id = asked->ids[i].hex;
         }
     }
@@ -162,7 +164,7 @@ int qd_command_quantize(int argc, char **argv)
          .required = true},
         {"--output", "OUT.onnx", "where to write the result", .letter = 'o', .text = &spec->output_path,
          .required = true},
-        {"--calibration", "F", "samples of the model's inputs, to set the ranges by: an .npz, or a tar or zip of them",
+        {"--calibration", "F", "samples of the model's inputs, to set the ranges by: a file, a folder or an archive",
          .text = &spec->calibration.path},
         {"--validation", "F", "samples to judge the result on (default: a held-out part of the above)",
          .text = &spec->validation.path},

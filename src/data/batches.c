@@ -4,17 +4,19 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "data/axes.h"
 #include "data/describe.h"
 
 /* How an input's tensor comes out of its array. */
 typedef enum slicing {
     WHOLE_ARRAY,  /* The same in every feed. */
     SOME_SAMPLES, /* A range of the first axis. */
-    ONE_NUMBER,   /* A scalar input, from a list with one element for each sample. */
+    ONE_ITEM,     /* One index of the first axis, which the input lacks: a scalar from a list, say. */
 } slicing;
 
 typedef struct binding {
     const qd_array *array;
+    qd_shape shape; /* The array's, with any axis that it lacks. */
     qd_dtype dtype;
     slicing slicing;
 } binding;
@@ -23,7 +25,8 @@ struct qd_batches {
     qd_source *source;
     size_t input_count;
     binding *bindings;
-    qd_tensor *tensors; /* They get their elements on the first read, since a check of the fit makes none. */
+    qd_tensor *tensors;          /* They get their elements on the first read, since a check of the fit makes none. */
+    const qd_array *label_array; /* NULL if there is none. */
     qd_tensor labels;
     size_t samples;
     size_t batch_size;
@@ -44,43 +47,33 @@ static qd_status fail_missing(const qd_source *source, const qd_port *port, qd_e
     qd_description present = {0};
     for (size_t i = 0; i < source->array_count; i++) {
         const qd_array *array = &source->arrays[i];
-        qd_description_append(&present, "%s'%s' (%s %s)", i > 0 ? ", " : "", array->name, qd_dtype_name(array->dtype),
-                              qd_shape_format(&array->shape).text);
+        qd_description_append(&present, "%s%s", i > 0 ? ", " : "",
+                              qd_describe_array(array->name, array->dtype, &array->shape).text);
     }
     return qd_fail(err, QD_INVALID_DATA, "there is no array for the model's input '%s' (%s); the file has %s", name,
                    qd_describe_port(port).text, source->array_count > 0 ? present.text : "none");
 }
 
-static slicing slicing_for(const qd_array *array, const qd_port *port)
+static slicing slicing_for(const qd_shape *shape, const qd_port *port)
 {
-    if (array->shape.rank == 0)
+    if (shape->rank == 0)
         return WHOLE_ARRAY;
-    return array->shape.rank == 1 && port->has_shape && port->shape.rank == 0 ? ONE_NUMBER : SOME_SAMPLES;
-}
-
-static bool shape_fits(const binding *bound, const qd_port *port)
-{
-    if (!port->has_shape || bound->slicing == ONE_NUMBER)
-        return true;
-    const qd_shape *shape = &bound->array->shape;
-    if (shape->rank != port->shape.rank)
-        return false;
-    for (int axis = bound->slicing == SOME_SAMPLES ? 1 : 0; axis < shape->rank; axis++)
-        if (port->shape.dims[axis] >= 0 && port->shape.dims[axis] != shape->dims[axis])
-            return false;
-    return true;
+    return port->has_shape && shape->rank > port->shape.rank ? ONE_ITEM : SOME_SAMPLES;
 }
 
 static qd_status bind_input(qd_source *source, const qd_port *port, bool whole, binding *bound, qd_error *err)
 {
-    const qd_array *array = qd_source_find(source, port->value->name);
+    const qd_array *array = qd_source_find_input(source, port);
     if (!array)
         return fail_missing(source, port, err);
-    *bound = (binding){array, port->dtype, whole ? WHOLE_ARRAY : slicing_for(array, port)};
-    if (!shape_fits(bound, port))
-        return qd_fail(err, QD_INVALID_DATA, "array '%s' has shape %s, but the model's input is %s%s", array->name,
-                       qd_shape_format(&array->shape).text, qd_describe_port(port).text,
-                       whole ? "" : ", with the samples along the first axis");
+    if (array->dtype == QD_UNTYPED)
+        return qd_fail(err, QD_INVALID_DATA,
+                       "array '%s' holds strings, or has a structured, complex or other type that is not read; save "
+                       "plain numbers: text as its tokenizer's ids, and each field as an array of its own",
+                       array->name);
+    qd_shape shape;
+    QD_TRY(qd_fit_axes(array, port, whole ? QD_ONE_FEED : QD_ALL_SAMPLES, &shape, err));
+    *bound = (binding){array, shape, port->dtype, whole ? WHOLE_ARRAY : slicing_for(&shape, port)};
 
     /* A fraction given to an integer input is a likely mistake, and should not wait for the feed that has it. */
     if (array->dtype != port->dtype && !qd_dtype_is_float(port->dtype))
@@ -100,48 +93,59 @@ static qd_status refuse_weights(const qd_source *source, const qd_graph *graph, 
     return QD_OK;
 }
 
+static const qd_array *find_labels(const qd_source *source)
+{
+    const qd_array *labels = qd_source_find(source, QD_LABELS);
+    if (!labels || labels->dtype != QD_UNTYPED)
+        return labels;
+    qd_reading_warn(source->reading,
+                    "the array '" QD_LABELS
+                    "' is not used, since it holds no plain numbers: give each class as the index of its score");
+    return NULL;
+}
+
 /* Cutting the samples into feeds */
 
-static qd_status check_sample_count(const qd_array *array, const qd_array *first, qd_error *err)
+static qd_status check_sample_count(const binding *bound, const binding *first, qd_error *err)
 {
-    if (array->shape.dims[0] == first->shape.dims[0])
+    if (bound->shape.dims[0] == first->shape.dims[0])
         return QD_OK;
     return qd_fail(err, QD_INVALID_DATA,
-                   "array '%s' has %" PRId64 " samples (shape %s), but '%s' has %" PRId64 " (shape %s)", array->name,
-                   array->shape.dims[0], qd_shape_format(&array->shape).text, first->name, first->shape.dims[0],
-                   qd_shape_format(&first->shape).text);
+                   "array '%s' has %" PRId64 " samples (shape %s), but '%s' has %" PRId64 " (shape %s)",
+                   bound->array->name, bound->shape.dims[0], qd_shape_format(&bound->array->shape).text,
+                   first->array->name, first->shape.dims[0], qd_shape_format(&first->array->shape).text);
 }
 
 static qd_status count_samples(qd_batches *batches, qd_error *err)
 {
-    const qd_array *first = NULL;
+    const binding *first = NULL;
+    bool has_elements = false;
     for (size_t i = 0; i < batches->input_count; i++) {
-        if (batches->bindings[i].slicing == WHOLE_ARRAY)
+        const binding *bound = &batches->bindings[i];
+        if (bound->slicing == WHOLE_ARRAY)
             continue;
-        const qd_array *array = batches->bindings[i].array;
-        first = first ? first : array;
-        QD_TRY(check_sample_count(array, first, err));
+        first = first ? first : bound;
+        QD_TRY(check_sample_count(bound, first, err));
+        has_elements |= qd_shape_count(&bound->shape) > 0;
     }
     if (!first)
         return QD_OK;
 
     /* Empty samples take no room, so a tiny file could claim any number of them. */
-    bool has_elements = false;
-    for (size_t i = 0; i < batches->input_count; i++)
-        has_elements |=
-            batches->bindings[i].slicing != WHOLE_ARRAY && qd_shape_count(&batches->bindings[i].array->shape);
     if (!has_elements)
-        return qd_fail(err, QD_INVALID_DATA, "there are no samples: array '%s' has shape %s", first->name,
-                       qd_shape_format(&first->shape).text);
+        return qd_fail(err, QD_INVALID_DATA, "there are no samples: array '%s' has shape %s", first->array->name,
+                       qd_shape_format(&first->array->shape).text);
     batches->samples = (size_t)first->shape.dims[0];
-    const qd_array *labels = qd_source_find(batches->source, "labels");
-    return labels && labels->shape.rank > 0 ? check_sample_count(labels, first, err) : QD_OK;
+    const qd_array *labels = batches->label_array;
+    if (!labels || labels->shape.rank == 0)
+        return QD_OK;
+    return check_sample_count(&(binding){labels, .shape = labels->shape}, first, err);
 }
 
 /* The number of samples that the input must get at once; -1 if it takes any. */
 static int64_t fixed_batch(const binding *bound, const qd_port *port)
 {
-    if (bound->slicing == ONE_NUMBER)
+    if (bound->slicing == ONE_ITEM)
         return 1;
     return bound->slicing == SOME_SAMPLES && port->has_shape ? port->shape.dims[0] : -1;
 }
@@ -188,6 +192,7 @@ static qd_status bind_inputs(qd_batches *batches, const qd_batching *asked, qd_e
         return qd_fail_memory(err);
     batches->input_count = graph->inputs.count;
     batches->samples = 1;
+    batches->label_array = find_labels(batches->source);
 
     for (size_t i = 0; i < batches->input_count; i++)
         QD_TRY(bind_input(batches->source, &graph->inputs.items[i], asked->whole, &batches->bindings[i], err));
@@ -236,12 +241,22 @@ size_t qd_batches_feed_count(const qd_batches *batches)
     return qd_ceil_div(batches->samples - qd_batches_unused_samples(batches), batches->batch_size);
 }
 
+static qd_shape shape_in_feed(const binding *bound, const qd_feed *feed)
+{
+    qd_shape shape = bound->shape;
+    if (bound->slicing == SOME_SAMPLES)
+        shape.dims[0] = (int64_t)feed->samples;
+    if (bound->slicing == ONE_ITEM) {
+        shape.rank--;
+        memmove(shape.dims, shape.dims + 1, (size_t)shape.rank * sizeof *shape.dims);
+    }
+    return shape;
+}
+
 static qd_status read_input(qd_source *source, const binding *bound, const qd_feed *feed, qd_tensor *tensor,
                             qd_error *err)
 {
-    qd_shape shape = bound->slicing == ONE_NUMBER ? QD_SCALAR_SHAPE : bound->array->shape;
-    if (bound->slicing == SOME_SAMPLES)
-        shape.dims[0] = (int64_t)feed->samples;
+    qd_shape shape = shape_in_feed(bound, feed);
     if (!tensor->buffer || !qd_shape_equal(&tensor->shape, &shape)) {
         qd_tensor_deinit(tensor);
         QD_TRY(qd_tensor_init(tensor, bound->dtype, &shape, err));
@@ -253,11 +268,11 @@ static qd_status read_input(qd_source *source, const binding *bound, const qd_fe
 
 static qd_status read_labels(qd_batches *batches, qd_feed *feed, qd_error *err)
 {
-    const qd_array *array = qd_source_find(batches->source, "labels");
+    const qd_array *array = batches->label_array;
     if (!array)
         return QD_OK;
     bool is_sliced = array->shape.rank > 0 && (size_t)array->shape.dims[0] == batches->samples;
-    binding bound = {array, array->dtype, is_sliced ? SOME_SAMPLES : WHOLE_ARRAY};
+    binding bound = {array, array->shape, array->dtype, is_sliced ? SOME_SAMPLES : WHOLE_ARRAY};
     QD_TRY_IN(read_input(batches->source, &bound, feed, &batches->labels, err), err, "array 'labels'");
     feed->labels = &batches->labels;
     return QD_OK;

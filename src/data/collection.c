@@ -23,7 +23,8 @@ const char *qd_suffix_of(const char *path)
 static bool is_stray(const char *path)
 {
     static const char *const patterns[] = {
-        "readme", "readme.txt", "readme.rst", "*.md", "licen[cs]e", "licen[cs]e.txt", "~$*", "*zone.identifier",
+        "readme",         "readme.txt", "readme.rst",       "*.md",   "licen[cs]e",
+        "licen[cs]e.txt", "~$*",        "*zone.identifier", "*.onnx", "*.onnx[._]data",
     };
     for (size_t i = 0; i < QD_COUNT(patterns); i++)
         if (fnmatch(patterns[i], qd_base_name(path), FNM_CASEFOLD) == 0)

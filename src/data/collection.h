@@ -4,6 +4,8 @@
 
 #include "archive/archive.h"
 
+#define QD_NESTED_ARCHIVE "it is an archive within a folder or another archive; unpack it, or give it alone"
+
 enum {
     QD_HEAD_BYTES = 4096
 };
@@ -21,8 +23,8 @@ bool qd_head_starts_with(const qd_head *head, const char *magic);
 
 typedef struct qd_collection {
     qd_archive *archive;
-    /* At least one, by their paths in natural order. Hidden files, a README, a licence and what macOS and Windows add
-     * are left out. */
+    /* At least one, by their paths in natural order. Hidden files, a README, a licence, models and what macOS and
+     * Windows add are left out. */
     const qd_member *members;
     size_t count;
     size_t top_bytes; /* The folders that all paths start with, as the length of "data/train/". */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/numbers.h"
+#include "data/axes.h"
 #include "data/batches.h"
 
 /* Arrays are inflated as they are read, so a large one costs only time. */
@@ -16,7 +17,8 @@ struct qd_dataset {
     qd_graph *signature; /* The model's inputs, and no more of it. */
     qd_reading reading;
     qd_source *source;
-    qd_batches *batches; /* Of all samples or, if the source has feeds, of the one that was read last. */
+    bool has_whole_feeds;
+    qd_batches *batches; /* Of all samples, or of the whole feed that was read last. */
 };
 
 /* Says in which feed a failure happened. */
@@ -106,7 +108,39 @@ static qd_status bind_feeds(qd_dataset *dataset, const qd_graph *graph, qd_error
         return qd_fail(err, QD_INVALID_DATA, "it has %zu feeds, where one is needed", source->feed_count);
     for (size_t i = 0; i < source->feed_count; i++)
         QD_TRY(in_feed(source, i, bind_feed(dataset, i, graph, err), err));
+    dataset->has_whole_feeds = true;
     return QD_OK;
+}
+
+static qd_status bind_samples(qd_dataset *dataset, const qd_graph *graph, qd_error *err)
+{
+    const qd_dataset_options *options = &dataset->reading.options;
+    const qd_batching asked = {graph, options->batch_size, options->is_one_feed};
+    return qd_batches_create(dataset->source, &asked, &dataset->batches, err);
+}
+
+static qd_status cut_only_feed(qd_dataset *dataset, const qd_graph *graph, qd_error *err)
+{
+    qd_status status = qd_source_turn(dataset->source, 0, err);
+    if (status == QD_OK)
+        status = bind_samples(dataset, graph, err);
+    if (status != QD_OK)
+        qd_error_prefix(err, "file '%s'", dataset->source->feed_name);
+    return status;
+}
+
+/* The likelier reading is tried first, and its failure is the one that is told. */
+static qd_status bind_either_way(qd_dataset *dataset, const qd_graph *graph, qd_error *err)
+{
+    bool is_cut_first = qd_first_axes_are_batches(graph);
+    qd_status status = (is_cut_first ? cut_only_feed : bind_feeds)(dataset, graph, err);
+    if (status != QD_INVALID_DATA)
+        return status;
+    qd_error second;
+    status = (is_cut_first ? bind_feeds : cut_only_feed)(dataset, graph, &second);
+    if (status != QD_OK && status != QD_INVALID_DATA)
+        *err = second;
+    return status;
 }
 
 static qd_status init_dataset(qd_dataset *dataset, const char *path, const qd_graph *graph,
@@ -115,10 +149,9 @@ static qd_status init_dataset(qd_dataset *dataset, const char *path, const qd_gr
     QD_TRY(keep_signature(dataset, graph, err));
     dataset->reading = (qd_reading){dataset->signature, *options};
     QD_TRY(qd_source_open(path, &dataset->reading, &dataset->source, err));
-    if (dataset->source->feed_count > 0)
-        return bind_feeds(dataset, graph, err);
-    const qd_batching asked = {graph, options->batch_size, options->is_one_feed};
-    return qd_batches_create(dataset->source, &asked, &dataset->batches, err);
+    if (dataset->source->may_hold_all_samples)
+        return bind_either_way(dataset, graph, err);
+    return (dataset->source->feed_count > 0 ? bind_feeds : bind_samples)(dataset, graph, err);
 }
 
 qd_status qd_dataset_open(const char *path, const qd_graph *graph, const qd_dataset_options *options,
@@ -150,12 +183,12 @@ void qd_dataset_destroy(qd_dataset *dataset)
 
 size_t qd_dataset_unused_samples(const qd_dataset *dataset)
 {
-    return dataset->source->feed_count > 0 ? 0 : qd_batches_unused_samples(dataset->batches);
+    return dataset->has_whole_feeds ? 0 : qd_batches_unused_samples(dataset->batches);
 }
 
 size_t qd_dataset_feed_count(const qd_dataset *dataset)
 {
-    return dataset->source->feed_count > 0 ? dataset->source->feed_count : qd_batches_feed_count(dataset->batches);
+    return dataset->has_whole_feeds ? dataset->source->feed_count : qd_batches_feed_count(dataset->batches);
 }
 
 static size_t count_samples(const qd_tensor *inputs, size_t input_count)
@@ -184,7 +217,7 @@ static qd_status read_whole_feed(qd_dataset *dataset, size_t index, qd_feed *fee
 qd_status qd_dataset_read(qd_dataset *dataset, size_t index, qd_feed *feed, qd_error *err)
 {
     assert(index < qd_dataset_feed_count(dataset));
-    if (dataset->source->feed_count == 0)
+    if (!dataset->has_whole_feeds)
         return qd_batches_read(dataset->batches, index, feed, err);
     return in_feed(dataset->source, index, read_whole_feed(dataset, index, feed, err), err);
 }

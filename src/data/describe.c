@@ -32,3 +32,13 @@ qd_description qd_describe_port(const qd_port *port)
     qd_description_append(&out, "]");
     return out;
 }
+
+qd_description qd_describe_array(const char *name, qd_dtype dtype, const qd_shape *shape)
+{
+    qd_description out = {0};
+    if (dtype == QD_UNTYPED)
+        qd_description_append(&out, "'%s' (no plain numbers)", name);
+    else
+        qd_description_append(&out, "'%s' (%s %s)", name, qd_dtype_name(dtype), qd_shape_format(shape).text);
+    return out;
+}

@@ -1,8 +1,13 @@
 #include "data/formats.h"
 
+#include "archive/tar.h"
 #include "base/numbers.h"
+#include "data/foreign.h"
+#include "data/npy_array.h"
 #include "data/npz.h"
 #include "data/parts.h"
+#include "data/safetensors.h"
+#include "data/tensor_proto.h"
 
 enum {
     MOST_POLLED_MEMBERS = 64
@@ -10,7 +15,10 @@ enum {
 
 /* The first that recognises a file gets it, so text, which has no magic number, comes last. */
 static const qd_format *const file_formats[] = {
+    &qd_format_safetensors,
     &qd_format_npz,
+    &qd_format_npy,
+    &qd_format_tensor_proto,
 };
 
 /* The earlier wins a tie. The last is for files in any of the formats above. */
@@ -22,15 +30,17 @@ qd_status qd_format_of_file(const qd_head *head, const qd_format **format, qd_er
 {
     if (head->bytes == 0)
         return qd_fail(err, QD_INVALID_DATA, "the file is empty");
-    if (qd_head_starts_with(head, "version https://git-lfs"))
-        return qd_fail(err, QD_INVALID_DATA, "the file is a Git LFS pointer; fetch the real one with 'git lfs pull'");
+    QD_TRY(qd_refuse_foreign(head, err));
+    if (qd_tar_is_header(head->data) || qd_head_starts_with(head, "\x1f\x8b\x08"))
+        return qd_fail(err, QD_INVALID_DATA, QD_NESTED_ARCHIVE);
     for (size_t i = 0; i < QD_COUNT(file_formats); i++) {
         *format = file_formats[i];
         if ((*format)->recognises(head))
             return QD_OK;
     }
-    return qd_fail(err, QD_INVALID_DATA, "the file is %s an .npz; write it with numpy.savez(file, INPUT_NAME=samples)",
-                   qd_head_starts_with(head, "\x93NUMPY") ? "a single .npy array, not" : "not");
+    return qd_fail(err, QD_INVALID_DATA,
+                   "the file is not an .npz, nor in any other format of datasets (.npy, safetensors, CSV, JSON Lines, "
+                   "JPEG, PNG); write it with numpy.savez(file, INPUT_NAME=samples)");
 }
 
 qd_status qd_format_of_collection(const qd_collection *collection, const qd_format **format, qd_error *err)

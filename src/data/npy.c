@@ -7,10 +7,8 @@
 
 #include "base/numbers.h"
 
-#define MAGIC "\x93NUMPY"
-
 enum {
-    MAGIC_BYTES = sizeof MAGIC - 1,
+    MAGIC_BYTES = sizeof QD_NPY_MAGIC - 1,
     LENGTH_OFFSET = MAGIC_BYTES + 2, /* The version lies between. */
     HEADER_ALIGNMENT = 64,
     WORD_BYTES = 32,
@@ -83,41 +81,38 @@ static qd_status parse_shape(text *rest, qd_shape *shape, qd_error *err)
     return qd_shape_check(shape, QD_INVALID_DATA, err);
 }
 
-static qd_status parse_type(text *rest, qd_npy_header *header, qd_error *err)
+static qd_status parse_type(text *rest, qd_npy_header *header, bool *is_foreign, qd_error *err)
 {
-    if (take(rest, "["))
-        return qd_fail(err, QD_INVALID_DATA, "it is a structured array; save each field as an array of its own");
-    char descr[WORD_BYTES];
-    if (!take_quoted(rest, descr))
+    /* A structured type is a list of fields. */
+    char descr[WORD_BYTES] = "";
+    if (!take(rest, "[") && !take_quoted(rest, descr))
         return fail_malformed(err);
     const char *code = descr + strspn(descr, "<>|=");
     if (code[0] == 'O')
         return qd_fail(err, QD_INVALID_DATA,
                        "it holds pickled Python objects, which are never loaded; give the samples one shape (pad them "
-                       "if need be), and save numpy.stack(samples)");
+                       "if need be) and save numpy.stack(samples), or save each sample as a file of its own");
 
     header->big_endian = descr[0] == '>';
-    for (size_t dtype = 0; dtype < QD_COUNT(type_codes); dtype++) {
-        if (type_codes[dtype] && strcmp(type_codes[dtype], code) == 0) {
+    for (size_t dtype = 0; dtype < QD_COUNT(type_codes); dtype++)
+        if (type_codes[dtype] && strcmp(type_codes[dtype], code) == 0)
             header->dtype = (qd_dtype)dtype;
-            return QD_OK;
-        }
-    }
-    return qd_fail(err, QD_INVALID_DATA, "its type is '%s'; only bools, integers and floats of up to 64 bits are read",
-                   descr);
+    *is_foreign = header->dtype == QD_UNTYPED;
+    return QD_OK;
 }
 
-static qd_status parse_item(text *rest, qd_npy_header *header, bool *column_major, qd_error *err)
+static qd_status parse_item(text *rest, qd_npy_header *header, bool *is_foreign, qd_error *err)
 {
     char key[WORD_BYTES];
     if (!take_quoted(rest, key) || !take(rest, ":"))
         return fail_malformed(err);
     if (strcmp(key, "descr") == 0)
-        return parse_type(rest, header, err);
+        return parse_type(rest, header, is_foreign, err);
     if (strcmp(key, "shape") == 0)
         return parse_shape(rest, &header->shape, err);
-    *column_major = take(rest, "True");
-    return strcmp(key, "fortran_order") == 0 && (*column_major || take(rest, "False")) ? QD_OK : fail_malformed(err);
+    header->column_major = take(rest, "True");
+    bool is_order = strcmp(key, "fortran_order") == 0 && (header->column_major || take(rest, "False"));
+    return is_order ? QD_OK : fail_malformed(err);
 }
 
 static bool order_matters(const qd_shape *shape)
@@ -130,24 +125,26 @@ static bool order_matters(const qd_shape *shape)
 
 static qd_status parse_dict(text rest, qd_npy_header *header, qd_error *err)
 {
-    bool column_major = false;
     if (!take(&rest, "{"))
         return fail_malformed(err);
     while (!take(&rest, "}")) {
-        QD_TRY(parse_item(&rest, header, &column_major, err));
+        bool is_foreign = false;
+        QD_TRY(parse_item(&rest, header, &is_foreign, err));
+        if (is_foreign) {
+            header->shape = QD_SCALAR_SHAPE;
+            return QD_OK;
+        }
         take(&rest, ",");
     }
     if (header->dtype == QD_UNTYPED || header->shape.rank < 0)
         return fail_malformed(err);
-    /* Each sample is then spread over the whole array, so it could not be streamed. */
-    if (column_major && order_matters(&header->shape))
-        return qd_fail(err, QD_INVALID_DATA, "it is in Fortran order; save numpy.ascontiguousarray(array) instead");
+    header->column_major &= order_matters(&header->shape);
     return QD_OK;
 }
 
 qd_status qd_npy_parse(const uint8_t *start, size_t bytes, qd_npy_header *header, qd_error *err)
 {
-    if (bytes < LENGTH_OFFSET + sizeof(uint32_t) || memcmp(start, MAGIC, MAGIC_BYTES) != 0)
+    if (bytes < LENGTH_OFFSET + sizeof(uint32_t) || memcmp(start, QD_NPY_MAGIC, MAGIC_BYTES) != 0)
         return qd_fail(err, QD_INVALID_DATA, "it is not in the .npy format");
     int version = start[MAGIC_BYTES];
     if (version < 1 || version > 3)
@@ -167,7 +164,7 @@ qd_npy_text qd_npy_format(qd_dtype dtype, const qd_shape *shape)
 {
     assert((size_t)dtype < QD_COUNT(type_codes) && type_codes[dtype]);
     const size_t text_offset = LENGTH_OFFSET + sizeof(uint16_t);
-    qd_npy_text out = {MAGIC "\1", 0};
+    qd_npy_text out = {QD_NPY_MAGIC "\1", 0};
     size_t used = text_offset;
     used += (size_t)snprintf(out.data + used, sizeof out.data - used,
                              "{'descr': '%c%s', 'fortran_order': False, 'shape': (",

@@ -4,15 +4,18 @@
 
 #include "graph/tensor.h"
 
+#define QD_NPY_MAGIC "\x93NUMPY"
+
 enum {
     QD_NPY_MAX_HEADER_BYTES = 10000 + 12 /* NumPy's own limit on the text, and the preamble. */
 };
 
 typedef struct qd_npy_header {
-    qd_dtype dtype;
+    qd_dtype dtype; /* QD_UNTYPED for strings, records and the like, whose other fields mean nothing. */
     qd_shape shape;
     bool big_endian;
-    size_t bytes; /* The elements follow, in row-major order. */
+    bool column_major; /* Fortran order, where that differs from row-major. */
+    size_t bytes;      /* The elements follow. */
 } qd_npy_header;
 
 /* `start` is the file's first QD_NPY_MAX_HEADER_BYTES, or all of a shorter one. Failures are QD_INVALID_DATA. */

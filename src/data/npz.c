@@ -1,110 +1,47 @@
 #include "data/npz.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "archive/archive.h"
 #include "base/numbers.h"
 #include "data/cast.h"
-#include "data/npy.h"
+#include "data/npy_array.h"
 
 #define SUFFIX ".npy"
 
-/* A source's state is one of these for each of its arrays. */
-typedef struct stored_array {
-    const qd_zip_member *member;
-    qd_npy_header header;
-    qd_zip_cursor *cursor; /* Only while the array is in use: a file may have thousands. */
-} stored_array;
-
-static qd_status check_member_name(const char *name, qd_error *err)
-{
-    if (qd_has_suffix(name, SUFFIX))
-        return QD_OK;
-    if (qd_has_suffix(name, ".npz"))
-        return qd_fail(err, QD_INVALID_DATA, "it is an archive of .npz feeds, where one .npz file is needed");
-    return qd_fail(err, QD_INVALID_DATA, "the file is a zip archive but not an .npz: '%s' is not an .npy array", name);
-}
-
-/* Leaves the array with a cursor that has read its header. */
-static qd_status open_array(const qd_source *source, stored_array *array, qd_error *err)
-{
-    uint8_t start[QD_NPY_MAX_HEADER_BYTES];
-    size_t start_bytes = QD_MIN(array->member->bytes, sizeof start);
-    QD_TRY(qd_zip_cursor_create(&source->file, array->member, &array->cursor, err));
-    QD_TRY(qd_zip_read(array->cursor, 0, start, start_bytes, err));
-
-    qd_npy_header header;
-    QD_TRY(qd_npy_parse(start, start_bytes, &header, err));
-    size_t needed = qd_shape_count(&header.shape) * qd_dtype_bytes(header.dtype);
-    if (array->member->bytes - header.bytes != needed)
-        return qd_fail(err, QD_INVALID_DATA, "%s %s takes %zu bytes, but it has %" PRIu64, qd_dtype_name(header.dtype),
-                       qd_shape_format(&header.shape).text, needed, array->member->bytes - header.bytes);
-    /* The caller has sized its buffers by the first reading. */
-    if (array->header.bytes == 0)
-        array->header = header;
-    return QD_OK;
-}
-
-static void close_array(stored_array *array)
-{
-    qd_zip_cursor_destroy(array->cursor);
-    array->cursor = NULL;
-}
-
+/* A source's state is a qd_npy_array for each of its arrays. */
 static qd_status open_npz(qd_source *source, qd_error *err)
 {
     qd_zip_member *members;
     size_t count;
     QD_TRY(qd_zip_list(&source->file, &source->arena, &members, &count, err));
-    stored_array *stored = QD_ARENA_NEW(&source->arena, stored_array, count);
+    qd_npy_array *stored = QD_ARENA_NEW(&source->arena, qd_npy_array, count);
     source->arrays = QD_ARENA_NEW(&source->arena, qd_array, count);
     if (!stored || !source->arrays)
         return qd_fail_memory(err);
     source->state = stored;
-    source->array_count = count;
 
     for (size_t i = 0; i < count; i++) {
-        QD_TRY(check_member_name(members[i].name, err));
+        if (!qd_has_suffix(members[i].name, SUFFIX))
+            return qd_fail(err, QD_INVALID_DATA, "'%s' in it is no .npy array, so " QD_NESTED_ARCHIVE, members[i].name);
         const char *name = qd_arena_copy(&source->arena, members[i].name, strlen(members[i].name) - strlen(SUFFIX));
         if (!name)
             return qd_fail_memory(err);
-        stored[i].member = &members[i];
-        QD_TRY_IN(open_array(source, &stored[i], err), err, "array '%s'", name);
-        close_array(&stored[i]);
+        source->array_count++;
+        QD_TRY_IN(qd_npy_array_init(&stored[i], &source->file, &members[i], err), err, "array '%s'", name);
         source->arrays[i] = (qd_array){name, stored[i].header.dtype, stored[i].header.shape};
     }
     return QD_OK;
 }
 
-static void swap_bytes(uint8_t *elements, size_t count, size_t element_bytes)
-{
-    for (uint8_t *element = elements; element < elements + count * element_bytes; element += element_bytes) {
-        for (size_t low = 0, high = element_bytes - 1; low < high; low++, high--) {
-            uint8_t byte = element[low];
-            element[low] = element[high];
-            element[high] = byte;
-        }
-    }
-}
-
 static qd_status read_npz(qd_source *source, size_t index, size_t first, size_t count, void *elements, qd_error *err)
 {
-    stored_array *array = (stored_array *)source->state + index;
-    if (!array->cursor)
-        QD_TRY(open_array(source, array, err));
-    size_t element_bytes = qd_dtype_bytes(array->header.dtype);
-    QD_TRY(
-        qd_zip_read(array->cursor, array->header.bytes + first * element_bytes, elements, count * element_bytes, err));
-    if (array->header.big_endian)
-        swap_bytes(elements, count, element_bytes);
-    return QD_OK;
+    return qd_npy_array_read((qd_npy_array *)source->state + index, first, count, elements, err);
 }
 
 static void close_npz(qd_source *source)
 {
     for (size_t i = 0; i < source->array_count; i++)
-        close_array((stored_array *)source->state + i);
+        qd_npy_array_deinit((qd_npy_array *)source->state + i);
 }
 
 /* A table's first column may be called PK too. */
@@ -115,19 +52,47 @@ static bool recognises_npz(const qd_head *head)
 
 const qd_format qd_format_npz = {recognises_npz, open_npz, .read = read_npz, .close = close_npz};
 
+/* Telling an .npz from a zip of files */
+
+static bool is_for_input(const char *member_name, const qd_graph *model)
+{
+    size_t bytes = strlen(member_name) - strlen(SUFFIX);
+    for (size_t i = 0; model && i < model->inputs.count; i++) {
+        const char *name = model->inputs.items[i].value->name;
+        if (strlen(name) == bytes && strncmp(name, member_name, bytes) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A zip of .npy files that are not named after inputs is a folder's: a file for each sample, say. An array's name may
+ * be what no path is, though. */
+static bool are_files(const qd_zip_member *members, size_t count, const qd_graph *model)
+{
+    size_t unknown = 0;
+    bool has_array_name = false;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = members[i].name;
+        if (!qd_has_suffix(name, SUFFIX) || (qd_is_litter(name) && !is_for_input(name, model)))
+            return true;
+        has_array_name |= name[0] == '/' || is_for_input(name, model);
+        unknown += strcmp(name, QD_LABELS SUFFIX) != 0;
+    }
+    return model && model->inputs.count > 0 && !has_array_name && unknown > 1;
+}
+
 qd_status qd_zip_is_collection(const qd_region *file, const qd_graph *model, bool *is_collection, qd_error *err)
 {
-    (void)model;
     qd_arena arena = {0};
     qd_zip_member *members;
     size_t count;
     qd_status status = qd_zip_list(file, &arena, &members, &count, err);
-    *is_collection = false;
-    for (size_t i = 0; status == QD_OK && i < count; i++)
-        *is_collection |= !qd_has_suffix(members[i].name, SUFFIX);
+    *is_collection = status == QD_OK && are_files(members, count, model);
     qd_arena_deinit(&arena);
     return status;
 }
+
+/* Writing */
 
 static qd_status add_array(qd_zip_writer *zip, const char *name, const qd_tensor *tensor, qd_error *err)
 {

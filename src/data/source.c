@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/numbers.h"
 #include "data/cast.h"
+#include "data/foreign.h"
 #include "data/formats.h"
 #include "data/npz.h"
 
@@ -63,6 +64,18 @@ static qd_status gunzip(qd_region *file, qd_error *err)
     return status;
 }
 
+static qd_status is_collection(const qd_source *source, bool *is, qd_error *err)
+{
+    qd_archive_kind kind = qd_archive_kind_of(&source->file);
+    *is = kind == QD_ARCHIVE_TAR;
+    if (kind != QD_ARCHIVE_ZIP)
+        return QD_OK;
+    qd_head head;
+    QD_TRY(qd_head_read(&source->file, &head, err));
+    QD_TRY(qd_refuse_foreign(&head, err));
+    return qd_zip_is_collection(&source->file, source->reading->model, is, err);
+}
+
 static qd_status open_path(qd_source *source, const char *path, qd_error *err)
 {
     if (qd_is_folder(path)) {
@@ -70,15 +83,15 @@ static qd_status open_path(qd_source *source, const char *path, qd_error *err)
         return open_collection(source, err);
     }
     QD_TRY(qd_region_open(path, "the file", &source->file, err));
-    qd_archive_kind kind = qd_archive_kind_of(&source->file);
-    bool is_archive = kind == QD_ARCHIVE_TAR;
-    if (kind == QD_ARCHIVE_GZIP) {
+    if (qd_archive_kind_of(&source->file) == QD_ARCHIVE_GZIP) {
         QD_TRY(gunzip(&source->file, err));
-        is_archive = qd_archive_kind_of(&source->file) == QD_ARCHIVE_TAR;
-    } else if (kind == QD_ARCHIVE_ZIP) {
-        QD_TRY(qd_zip_is_collection(&source->file, source->reading->model, &is_archive, err));
+        /* Each layer of compression could multiply the size again. */
+        if (qd_archive_kind_of(&source->file) != QD_ARCHIVE_TAR)
+            return open_file(source, "", err);
     }
-    if (!is_archive)
+    bool has_files;
+    QD_TRY(is_collection(source, &has_files, err));
+    if (!has_files)
         return open_file(source, "", err);
     QD_TRY(qd_collection_open_archive(&source->file, &source->collection, err));
     qd_region_close(&source->file);
@@ -149,6 +162,22 @@ const qd_array *qd_source_find(const qd_source *source, const char *name)
     return NULL;
 }
 
+const qd_array *qd_source_find_input(const qd_source *source, const qd_port *port)
+{
+    const qd_array *found = qd_source_find(source, port->value->name);
+    if (found || source->reading->model->inputs.count > 1)
+        return found;
+    for (size_t i = 0; i < source->array_count; i++) {
+        const qd_array *array = &source->arrays[i];
+        if ((array->dtype == QD_UNTYPED && source->array_count > 1) || strcmp(array->name, QD_LABELS) == 0)
+            continue;
+        if (found)
+            return NULL;
+        found = array;
+    }
+    return found;
+}
+
 qd_status qd_source_read(qd_source *source, const qd_array *array, size_t first, size_t count, qd_dtype dtype,
                          void *elements, qd_error *err)
 {
@@ -168,6 +197,19 @@ qd_status qd_source_read(qd_source *source, const qd_array *array, size_t first,
     }
     qd_free(piece);
     return status;
+}
+
+/* For formats */
+
+qd_status qd_source_set_lone_array(qd_source *source, const char *name, qd_dtype dtype, const qd_shape *shape,
+                                   qd_error *err)
+{
+    source->arrays = QD_ARENA_NEW(&source->arena, qd_array, 1);
+    if (!source->arrays)
+        return qd_fail_memory(err);
+    source->arrays[0] = (qd_array){name[0] ? name : "(unnamed)", dtype, *shape};
+    source->array_count = 1;
+    return QD_OK;
 }
 
 void qd_reading_warn(const qd_reading *reading, const char *format, ...)

@@ -36,6 +36,7 @@ typedef struct qd_source {
     /* Where samples differ in shape, `open` sets a count instead, and `turn` sets the arrays of one whole feed. */
     size_t feed_count;
     const char *feed_name; /* For messages, so `turn` sets it first. It may be NULL, and lasts until the next turn. */
+    bool may_hold_all_samples; /* Its only feed is to be cut into batches, if that fits the model. */
 } qd_source;
 
 typedef struct qd_format {
@@ -72,10 +73,17 @@ qd_status qd_source_turn(qd_source *source, size_t feed, qd_error *err);
 /* NULL if there is none. */
 const qd_array *qd_source_find(const qd_source *source, const char *name);
 
+/* The array of that name or, for a model with one input, the only one that could be meant; else NULL. */
+const qd_array *qd_source_find_input(const qd_source *source, const qd_port *port);
+
 /* As the format's `read`, but converted to `dtype`; fails if that harms a value (data/cast.h).
  * If `elements` is NULL it only checks. */
 qd_status qd_source_read(qd_source *source, const qd_array *array, size_t first, size_t count, qd_dtype dtype,
                          void *elements, qd_error *err);
+
+/* For the `open` of a format whose files hold one array. It borrows the name, which may be empty. */
+qd_status qd_source_set_lone_array(qd_source *source, const char *name, qd_dtype dtype, const qd_shape *shape,
+                                   qd_error *err);
 
 /* Adds a warning to the job's report, at any time. The report says which dataset it is about, and drops repeats. */
 void qd_reading_warn(const qd_reading *reading, const char *format, ...) QD_PRINTF(2, 3);

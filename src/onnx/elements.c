@@ -242,14 +242,27 @@ Onnx__Tensor qd_elements_encode(const qd_tensor *tensor, const char *name)
 
 /* Files of one tensor */
 
-static qd_status load_tensor(qd_buffer *file, qd_arena *messages, qd_tensor *tensor, qd_error *err)
+static qd_status unpack_tensor(const qd_mapping *file, qd_arena *arena, qd_tensor *tensor, const char **name,
+                               qd_error *err)
 {
-    ProtobufCMessage *message;
-    qd_bundle alone = {.model = {file, file->data, file->bytes}};
-    QD_TRY(qd_wire_unpack(&alone.model, &onnx__tensor__descriptor, "tensor", messages, &message, err));
-    if (((Onnx__Tensor *)message)->data_location == QD_WIRE_EXTERNAL)
+    ProtobufCMessage *unpacked;
+    QD_TRY(qd_wire_unpack(file, &onnx__tensor__descriptor, "tensor", arena, &unpacked, err));
+    const Onnx__Tensor *message = (const Onnx__Tensor *)unpacked;
+    if (message->data_location == QD_WIRE_EXTERNAL)
         return qd_fail(err, QD_UNSUPPORTED, "only a model may have external data");
-    return qd_elements_decode((Onnx__Tensor *)message, &alone, tensor, err);
+    *name = qd_wire_text(message->name);
+    return qd_elements_decode(message, &(qd_bundle){.model = *file}, tensor, err);
+}
+
+qd_status qd_onnx_read_tensor(const qd_mapping *file, qd_arena *arena, qd_tensor *tensor, const char **name,
+                              qd_error *err)
+{
+    if (unpack_tensor(file, arena, tensor, name, err) == QD_OK)
+        return QD_OK;
+    *tensor = (qd_tensor){0};
+    if (err->status == QD_INVALID_MODEL)
+        err->status = QD_INVALID_DATA;
+    return qd_error_failure(err);
 }
 
 qd_status qd_onnx_load_tensor(const char *path, qd_tensor *tensor, qd_error *err)
@@ -257,17 +270,13 @@ qd_status qd_onnx_load_tensor(const char *path, qd_tensor *tensor, qd_error *err
     qd_buffer *file;
     QD_TRY(qd_buffer_map(path, &file, err));
     qd_arena messages = {0};
-    qd_status status = load_tensor(file, &messages, tensor, err);
+    const char *name;
+    qd_status status = qd_onnx_read_tensor(&(qd_mapping){file, file->data, file->bytes}, &messages, tensor, &name, err);
     qd_arena_deinit(&messages);
     qd_buffer_release(file);
-    if (status == QD_OK)
-        return QD_OK;
-
-    *tensor = (qd_tensor){0};
-    if (status == QD_INVALID_MODEL)
-        err->status = QD_INVALID_DATA;
-    qd_error_prefix(err, "%s", path);
-    return qd_error_failure(err);
+    if (status != QD_OK)
+        qd_error_prefix(err, "%s", path);
+    return status;
 }
 
 qd_status qd_onnx_save_tensor(const qd_tensor *tensor, const char *name, const char *path, qd_error *err)

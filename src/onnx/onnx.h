@@ -80,6 +80,11 @@ qd_status qd_onnx_unpack(const char *tar_path, const char *path, qd_error *err);
 
 /* A file that holds one TensorProto, as in ONNX's test_data_set folders. The caller deinits the tensor. */
 qd_status qd_onnx_load_tensor(const char *path, qd_tensor *tensor, qd_error *err);
+
+/* Likewise for a mapped file. The tensor's name, which may be empty, goes in `arena`. */
+qd_status qd_onnx_read_tensor(const qd_mapping *file, qd_arena *arena, qd_tensor *tensor, const char **name,
+                              qd_error *err);
+
 qd_status qd_onnx_save_tensor(const qd_tensor *tensor, const char *name, const char *path, qd_error *err);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/numbers.h"
 #include "engine/ahead_of_time.h"
 #include "engine/devices.h"
 #include "engine/engine.h"
@@ -20,9 +21,11 @@
 #include "quant/prepare/prepare.h"
 #include "quant/ranges/calibrate.h"
 #include "quant/search/search.h"
+#include "quant/suspect_data.h"
 
 enum {
     FEWEST_GOOD_FEEDS = 8,
+    PLENTY_OF_SAMPLES = 100,
     /* For int16 codes, blocked scales, and moving float8. */
     RICH_CODES_OPSET = 21,
     /* A larger source is streamed. Packed weights pay only if there are samples to run. */
@@ -41,6 +44,7 @@ typedef struct job {
     qd_graph *graph;
     qd_dataset *calibration;
     qd_dataset *validation;
+    size_t sample_counts[2]; /* Of those two, as far as they have been counted. */
     qd_narrowing narrowing;
     qd_plan plan;
     qd_samples shaping;
@@ -173,12 +177,33 @@ static void warn_of_leftovers(job *self, const qd_samples *samples)
                 samples->role);
 }
 
+static qd_status look_at_data(job *self, qd_error *err)
+{
+    const qd_samples datasets[] = {qd_samples_all(self->calibration, "calibration"),
+                                   qd_samples_all(self->validation, "validation")};
+    for (size_t i = 0; i < QD_COUNT(datasets); i++)
+        warn_of_leftovers(self, &datasets[i]);
+    return qd_warn_of_suspect_data(&self->shop, self->graph, datasets, self->sample_counts, err);
+}
+
+static void warn_of_scarcity(job *self, bool calibrates)
+{
+    size_t judged = self->sample_counts[self->validation ? 1 : 0];
+    bool has_few_ranges =
+        calibrates && self->shaping.count < FEWEST_GOOD_FEEDS && self->sample_counts[0] < PLENTY_OF_SAMPLES;
+    if (has_few_ranges)
+        qd_warn(&self->shop, "ranges come from only %zu feeds; a hundred samples or more give safer ones",
+                self->shaping.count);
+    if (judged > 0 && judged < FEWEST_GOOD_FEEDS && (self->validation || !has_few_ranges))
+        qd_warn(&self->shop,
+                "the %s data has only %zu sample%s, too few to judge the result by: give a hundred or more",
+                self->judging.role, judged, judged == 1 ? "" : "s");
+}
+
 static void divide_samples(job *self)
 {
     qd_samples calibration = qd_samples_all(self->calibration, "calibration");
     self->judging = qd_samples_all(self->validation, "validation");
-    warn_of_leftovers(self, &calibration);
-    warn_of_leftovers(self, &self->judging);
 
     bool calibrates = qd_plan_uses(&self->plan, QD_PRECISION_INT8) || qd_plan_uses(&self->plan, QD_PRECISION_W8A16);
     bool learns = calibrates || (self->plan.narrowing && self->calibration) || qd_plan_is_searched(&self->plan) ||
@@ -188,9 +213,7 @@ static void divide_samples(job *self)
         self->judging = learns && calibration.count > 1 ? qd_samples_hold_out(&calibration) : calibration;
     if (learns)
         self->shaping = calibration;
-    if (calibrates && calibration.count < FEWEST_GOOD_FEEDS)
-        qd_warn(&self->shop, "ranges come from only %zu feeds; a hundred samples or more give safer ones",
-                calibration.count);
+    warn_of_scarcity(self, calibrates);
 }
 
 /* Where activations are rounded, a product is much more accurate with a copy of a table that is fitted to it alone. */
@@ -276,6 +299,7 @@ static qd_status run(job *self, json_t **report, qd_error *err)
     qd_begin_stage(shop, "load", 0.02);
     QD_TRY(load(self, err));
     QD_TRY(choose_device(self, err));
+    QD_TRY(look_at_data(self, err));
     qd_begin_stage(shop, "prepare", 0.04);
     QD_TRY(qd_judge_init(&self->judge, self->graph, &self->config.budget, shop->threads, err));
     QD_TRY(prepare(self, err));

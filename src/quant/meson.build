@@ -71,6 +71,7 @@ core_sources += files(
   'search/menu.c',
   'search/search.c',
   'search/trial.c',
+  'suspect_data.c',
   'taps.c',
   'weights/bias_correction.c',
   'weights/boxes.c',

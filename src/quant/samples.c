@@ -1,5 +1,7 @@
 #include "quant/samples.h"
 
+#include <math.h>
+
 #include "base/numbers.h"
 #include "data/describe.h"
 
@@ -72,6 +74,16 @@ static qd_description describe_feed(const qd_samples *samples, const qd_feed *fe
     return description;
 }
 
+static bool is_finite(const qd_tensor *tensor)
+{
+    if (tensor->dtype == QD_F32 || !qd_dtype_is_float(tensor->dtype))
+        return qd_tensor_is_finite(tensor);
+    for (size_t i = 0, count = qd_tensor_count(tensor); i < count; i++)
+        if (!isfinite(qd_tensor_number(tensor, i)))
+            return false;
+    return true;
+}
+
 qd_status qd_samples_visit(qd_workshop *shop, const qd_samples *samples, const qd_graph *graph, qd_feed_visitor *visit,
                            void *context, qd_error *err)
 {
@@ -80,9 +92,10 @@ qd_status qd_samples_visit(qd_workshop *shop, const qd_samples *samples, const q
         qd_feed feed;
         QD_TRY(qd_samples_read(samples, index, &feed, err));
         for (size_t i = 0; i < graph->inputs.count && named < MOST_NAMED_SAMPLES; i++) {
-            if (qd_tensor_is_finite(&feed.inputs[i]))
+            if (is_finite(&feed.inputs[i]))
                 continue;
-            qd_warn(shop, "%s has NaN or Inf in '%s'; ranges and errors leave such values out",
+            qd_warn(shop,
+                    "%s has NaN or Inf in '%s', which ranges and errors leave out: fill them in, or drop the sample",
                     describe_feed(samples, &feed).text, graph->inputs.items[i].value->name);
             named++;
         }

@@ -6,14 +6,17 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from array_seeds import ARRAY_WORDS, array_datasets
 from model_seeds import job_files, models
 
 from archives import FORMS, pack
+from array_files import npy
 from support import TYPES, make_model
 
 DICTIONARIES = {
     "model": ["location", "offset", "length", "model.onnx", "../", "path=", "size=", "...", "->"],
     "dataset": [
+        *ARRAY_WORDS,
         *["'descr'", "'shape'", "'fortran_order'", "True", "<f2", ">i8", "|b1", "<u8", "(0,", "(),", "4294967296"],
         *["labels", ".npy", ".npz", "../", "__MACOSX/", "path=", "size=", "77777777777", "PK\x06\x06", "PK\x06\x07"],
     ],
@@ -40,18 +43,13 @@ DICTIONARIES = {
 DATATYPES = ["BOOL", "FP16", "BF16", "FP32", "FP64", *(f"{u}INT{8 << i}" for u in ("", "U") for i in range(4))]
 
 
-def npy(array, version=None):
-    packed = io.BytesIO()
-    np.lib.format.write_array(packed, np.asarray(array), version)
-    return packed.getvalue()
-
-
 def npz(form="zip", version=None, **arrays):
     return pack(form, {f"{name}.npy": npy(array, version) for name, array in arrays.items()})
 
 
 def datasets():
     """For the two models of `fixtures`."""
+    yield from array_datasets()
     arrays = {"x": np.ones((4, 3), np.float32), "ids": np.arange(8).reshape(4, 2), "rate": np.int32(1)}
     for dtype in [*TYPES, ">f8", ">i2"]:
         yield npz(**{name: np.ones_like(array, dtype) for name, array in arrays.items()})

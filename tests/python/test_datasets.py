@@ -11,6 +11,7 @@ import onnx
 import pytest
 from onnx import helper
 
+from array_files import npy
 from support import QUANTD, TYPES, make_model, ports_of, quantd, run_quantd
 
 RANDOM = np.random.default_rng(0)
@@ -20,11 +21,6 @@ INT8 = '{"precision": "int8"}'
 def identity(inputs):
     nodes = [helper.make_node("Identity", [name], [f"{name}/same"]) for name in inputs]
     return make_model(nodes, inputs, {f"{name}/same": kind for name, kind in inputs.items()})
-
-
-def npy(array, version=None):
-    np.lib.format.write_array(stream := io.BytesIO(), array, version)
-    return stream.getvalue()
 
 
 def archive(members, compression=zipfile.ZIP_STORED):
@@ -67,21 +63,19 @@ def damaged(compression):
 PAIR = np.ones((1, 2), np.int64)
 REFUSALS = {
     "empty": b"",
-    "not an .npz": b"1,2\n",
-    "single .npy": npy(PAIR),
+    "not an .npz": bytes(40),
     "truncated": archive({"x.npy": npy(PAIR)})[:-30],
     "'notes.bin': the file is not": archive({"notes.bin": bytes(9)}),
     "it has 2 feeds": archive({f"{i}.npz": archive({"x.npy": npy(PAIR)}) for i in range(2)}),
     "only deflate": archive({"x.npy": npy(PAIR)}, zipfile.ZIP_BZIP2),
     "takes 16 bytes, but it has 15": archive({"x.npy": npy(PAIR)[:-1]}),
     "numpy.stack": archive({"x.npy": npy(np.array([[1], [1, 2]], object))}),
-    "'<U1'": archive({"x.npy": npy(np.array(["a"]))}),
+    "holds strings": archive({"x.npy": npy(np.array(["a"]))}),
     "structured": archive({"x.npy": npy(np.zeros(1, "i4,f4"))}),
-    "ascontiguousarray": archive({"x.npy": npy(np.ones((2, 3)).T)}),
     "value 0.5 does not fit int64": archive({"x.npy": npy(PAIR / 2)}),
     "shape [1, 3], but the model's input is int64 [n, 2]": archive({"x.npy": npy(np.ones((1, 3)))}),
     "shape [], but": archive({"x.npy": npy(np.array(1))}),
-    "input 'x' (int64 [n, 2]); the file has 'arr_0' (int64 [1, 2])": archive({"arr_0.npy": npy(PAIR)}),
+    "input 'x' (int64 [n, 2]); the file has 'labels' (int64 [1, 2])": archive({"labels.npy": npy(PAIR)}),
 }
 
 

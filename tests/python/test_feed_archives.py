@@ -57,10 +57,10 @@ def test_an_input_whose_first_axis_is_no_batch(tmp_path, rng):
 
 
 BAD_FEEDS = {
-    "there is no array for the model's input 'ids'": npz(other=np.ones(3)),
-    "array 'ids' has shape [3]": npz(ids=np.ones(3, np.int64)),
+    "there is no array for the model's input 'ids'": npz(one=np.ones(3), other=np.ones(3)),
+    "array 'ids' has shape [1, 1, 3]": npz(ids=np.ones((1, 1, 3), np.int64)),
     "array 'ids': ": npz(ids=np.full((1, 3), 0.5)),
-    "the file is not an .npz": b"text",
+    "the file is not an .npz": bytes(40),
     "the file is truncated": npz(ids=np.ones((1, 3), np.int64))[:100],
     "node 'embed'": npz(ids=np.full((1, 3), 1000)),
 }
@@ -84,7 +84,7 @@ def test_through_the_service(tmp_path):
         order = {"model": service.upload(lookup_model()), "calibration": dataset_id, "config": {"precision": "int8"}}
         service.finish(service.post("/quantize", 202, json=order).json()["id"])
 
-        broken = pack("zip", sentences() | {"last.npz": b"text"})
+        broken = pack("zip", sentences() | {"last.npz": bytes(40)})
         assert_problem(service.post("/datasets", 422, data=broken), "invalid_data", "feed 'last.npz'")
-        unfit = pack("zip", sentences() | {"z.npz": npz(x=np.ones(1))})
+        unfit = pack("zip", sentences() | {"z.npz": npz(ids=np.ones((1, 1, 1)))})
         assert_problem(service.post("/quantize", 422, files=form(lookup_model(), unfit)), "invalid_data", "'z.npz'")

@@ -174,7 +174,7 @@ static void mutated_headers_are_refused_or_sound(void **state)
             mutant[at] = (uint8_t)alphabet[random_below(sizeof alphabet)];
         }
         if (qd_npy_parse(mutant, bytes, &header, &err) == QD_OK) {
-            assert_true(qd_dtype_is_supported(header.dtype) && header.bytes <= bytes);
+            assert_true((header.dtype == QD_UNTYPED || qd_dtype_is_supported(header.dtype)) && header.bytes <= bytes);
             assert_ok(qd_shape_check(&header.shape, QD_INVALID_DATA, &err));
         }
         qd_free(mutant);

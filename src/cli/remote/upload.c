@@ -5,6 +5,8 @@
 #include "archive/archive.h"
 #include "archive/tar_view.h"
 #include "base/numbers.h"
+#include "cli/data_folder.h"
+#include "data/dataset.h"
 
 enum {
     PIECE_BYTES = 256 << 10
@@ -73,14 +75,12 @@ static qd_status deliver(parcel *self, qd_digest *id, qd_error *err)
     return is_same ? QD_OK : qd_fail(err, QD_DAMAGED, "%s changed on its way to the service", self->label);
 }
 
-/* Models */
-
 static qd_status read_tar(void *tar, uint64_t offset, void *data, size_t bytes, qd_error *err)
 {
-    (void)err;
-    qd_tar_view_read(tar, offset, data, bytes);
-    return QD_OK;
+    return qd_tar_view_read(tar, offset, data, bytes, err);
 }
+
+/* Models */
 
 static qd_status add_data_file(void *tar, const char *location, const qd_mapping *file, qd_error *err)
 {
@@ -125,8 +125,24 @@ qd_status qd_upload_model(qd_link *link, qd_onnx_source source, qd_digest *id, q
     return status;
 }
 
+/* Datasets */
+
+static qd_status upload_folder(qd_link *link, const char *path, qd_digest *id, qd_error *err)
+{
+    /* The files of a folder that was named by mistake should not leave the machine. */
+    QD_TRY_IN(qd_dataset_check_file(path, err), err, "%s", path);
+    qd_tar_view tar = {0};
+    qd_status status = qd_data_folder_view(path, &tar, err);
+    if (status == QD_OK)
+        status = deliver(&(parcel){link, path, "/datasets", {qd_tar_view_bytes(&tar), read_tar, &tar}}, id, err);
+    qd_tar_view_deinit(&tar);
+    return status;
+}
+
 qd_status qd_upload_dataset(qd_link *link, const char *path, qd_digest *id, qd_error *err)
 {
+    if (qd_is_folder(path))
+        return upload_folder(link, path, id, err);
     qd_region file;
     qd_status status = qd_region_open(path, path, &file, err);
     if (status == QD_OK)

@@ -9,6 +9,7 @@
 /* A model with data files beside it goes as a tar, which takes no room on the disk. */
 qd_status qd_upload_model(qd_link *link, qd_onnx_source source, qd_digest *id, qd_error *err);
 
+/* So does a folder. */
 qd_status qd_upload_dataset(qd_link *link, const char *path, qd_digest *id, qd_error *err);
 
 #endif
