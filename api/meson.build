@@ -8,7 +8,6 @@ service_sources += files(
   'http/address.c',
   'http/body.c',
   'http/browsers.c',
-  'http/bytes.c',
   'http/intake.c',
   'http/interjection.c',
   'http/last_resort.c',

@@ -2,8 +2,8 @@
 #ifndef QD_API_HTTP_BODY_H
 #define QD_API_HTTP_BODY_H
 
-#include "api/http/bytes.h"
 #include "api/http/multipart.h"
+#include "base/bytes.h"
 #include "store/scratch.h"
 
 enum {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/http/bytes.h"
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "base/numbers.h"
 

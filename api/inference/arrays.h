@@ -3,7 +3,7 @@
 #ifndef QD_API_INFERENCE_ARRAYS_H
 #define QD_API_INFERENCE_ARRAYS_H
 
-#include "api/http/bytes.h"
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "graph/tensor.h"
 

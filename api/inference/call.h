@@ -3,7 +3,7 @@
 #ifndef QD_API_INFERENCE_CALL_H
 #define QD_API_INFERENCE_CALL_H
 
-#include "api/http/bytes.h"
+#include "base/bytes.h"
 #include "graph/graph.h"
 
 typedef struct qd_v2_call_body {

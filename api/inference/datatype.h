@@ -2,8 +2,8 @@
 #ifndef QD_API_INFERENCE_DATATYPE_H
 #define QD_API_INFERENCE_DATATYPE_H
 
-#include "api/http/bytes.h"
 #include "api/inference/decimal.h"
+#include "base/bytes.h"
 #include "graph/tensor.h"
 
 /* "FP32"; "UNKNOWN" for QD_UNTYPED. */

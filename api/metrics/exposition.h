@@ -2,7 +2,7 @@
 #ifndef QD_API_METRICS_EXPOSITION_H
 #define QD_API_METRICS_EXPOSITION_H
 
-#include "api/http/bytes.h"
+#include "base/bytes.h"
 #include "base/histogram.h"
 
 #define QD_EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"

@@ -4,6 +4,7 @@ core_sources += files(
   'allowance.c',
   'arena.c',
   'buffer.c',
+  'bytes.c',
   'cgroup.c',
   'cpu.c',
   'digest.c',

@@ -17,6 +17,7 @@ static const unit other_sizes[] = {
     {"Ki", 0x1p10}, {"Mi", 0x1p20}, {"Gi", 0x1p30}, {"Ti", 0x1p40}, {"kB", 1e3}, {"MB", 1e6}, {"GB", 1e9},
     {"TB", 1e12},   {"k", 1e3},     {"M", 1e6},     {"G", 1e9},     {"T", 1e12}, {0},
 };
+static const unit file_sizes[] = {{"B", 1}, {"kB", 1e3}, {"MB", 1e6}, {"GB", 1e9}, {0}};
 static const unit durations[] = {{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}, {0}};
 
 /* Past these, a value is a mistake, and sums with it could overflow. */
@@ -57,12 +58,18 @@ qd_status qd_parse_duration(const char *text, double *seconds, qd_error *err)
     return QD_OK;
 }
 
-static qd_quantity_text format_in(const unit *units, double value)
+static const unit *largest_in(const unit *units, double value)
 {
     while (units[1].name && units[1].size <= value)
         units++;
+    return units;
+}
+
+static qd_quantity_text format_in(const unit *units, double value)
+{
+    const unit *chosen = largest_in(units, value);
     qd_quantity_text written;
-    snprintf(written.text, sizeof written.text, "%.4g%s", value / units->size, units->name);
+    snprintf(written.text, sizeof written.text, "%.4g%s", value / chosen->size, chosen->name);
     return written;
 }
 
@@ -74,4 +81,12 @@ qd_quantity_text qd_format_bytes(size_t bytes)
 qd_quantity_text qd_format_duration(double seconds)
 {
     return format_in(durations, seconds);
+}
+
+qd_quantity_text qd_format_file_size(double bytes)
+{
+    const unit *chosen = largest_in(file_sizes, bytes);
+    qd_quantity_text written;
+    snprintf(written.text, sizeof written.text, "%.*f %s", chosen->size > 1, bytes / chosen->size, chosen->name);
+    return written;
 }

@@ -20,4 +20,7 @@ typedef struct qd_quantity_text {
 qd_quantity_text qd_format_bytes(size_t bytes);
 qd_quantity_text qd_format_duration(double seconds);
 
+/* For listings, in powers of 1,000: "46.8 MB". */
+qd_quantity_text qd_format_file_size(double bytes);
+
 #endif

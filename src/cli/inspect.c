@@ -1,5 +1,6 @@
 /* quantd inspect: what is in a model, and whether quantd can run it. */
 #include "base/numbers.h"
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
@@ -48,7 +49,7 @@ static void print_port(const json_t *port)
 
 static void print_layer(const json_t *layer)
 {
-    printf("%9s  ", qd_size_format((double)integer_of(layer, "bytes")).text);
+    printf("%9s  ", qd_format_file_size((double)integer_of(layer, "bytes")).text);
     print_string(layer, "name");
     fputs(": ", stdout);
     print_string(layer, "op");
@@ -84,7 +85,7 @@ static qd_status print_survey(const json_t *survey, qd_error *err)
     if (!survey)
         return qd_fail_memory(err);
     printf("IR version: %" JSON_INTEGER_FORMAT "\n", integer_of(survey, "ir_version"));
-    printf("Weights: %s\n", qd_size_format((double)integer_of(survey, "weight_bytes")).text);
+    printf("Weights: %s\n", qd_format_file_size((double)integer_of(survey, "weight_bytes")).text);
     print_section("Opsets", json_object_get(survey, "opsets"), print_opset);
     print_section("Inputs", json_object_get(survey, "inputs"), print_port);
     print_section("Outputs", json_object_get(survey, "outputs"), print_port);

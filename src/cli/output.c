@@ -3,7 +3,6 @@
 #include <ctype.h>
 
 #include "base/file.h"
-#include "base/numbers.h"
 
 #define DOCUMENT_FLAGS (QD_JSON_FLAGS | JSON_INDENT(2))
 
@@ -42,17 +41,6 @@ void qd_print_text(FILE *stream, const char *text)
         else
             fputc(*at, stream);
     }
-}
-
-qd_size_text qd_size_format(double bytes)
-{
-    static const char *const units[] = {"B", "kB", "MB", "GB"};
-    size_t unit = 0;
-    for (; bytes >= 1000 && unit + 1 < QD_COUNT(units); unit++)
-        bytes /= 1000;
-    qd_size_text out;
-    snprintf(out.text, sizeof out.text, "%.*f %s", unit > 0, bytes, units[unit]);
-    return out;
 }
 
 qd_status qd_check_not_input(const char *output, const char *const *inputs, size_t input_count, qd_error *err)

@@ -14,13 +14,6 @@ qd_status qd_save_json(const json_t *document, const char *path, qd_error *err);
 /* Prints text that may come from a model, with the characters that would steer a terminal spelled \xNN. */
 void qd_print_text(FILE *stream, const char *text);
 
-typedef struct qd_size_text {
-    char text[32];
-} qd_size_text;
-
-/* "46.8 MB". */
-qd_size_text qd_size_format(double bytes);
-
 /* Fails if writing `output` would replace one of the inputs, of which any may be NULL. */
 qd_status qd_check_not_input(const char *output, const char *const *inputs, size_t input_count, qd_error *err);
 

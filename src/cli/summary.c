@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "base/units.h"
 #include "cli/output.h"
 
 /* A language model has two outputs for each layer's cache. */
@@ -22,7 +23,7 @@ static void print_size(FILE *stream, const json_t *size)
 {
     double source = number_of(size, "source_bytes");
     double result = number_of(size, "result_bytes");
-    fprintf(stream, "size      %s -> %s (%.1f%%)\n", qd_size_format(source).text, qd_size_format(result).text,
+    fprintf(stream, "size      %s -> %s (%.1f%%)\n", qd_format_file_size(source).text, qd_format_file_size(result).text,
             100 * result / source);
     double weights = number_of(size, "quantized_weights");
     if (weights > 0)

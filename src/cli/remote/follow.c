@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "api/http/bytes.h"
+#include "base/bytes.h"
 #include "base/file.h"
 #include "store/types.h"
 

@@ -1,7 +1,7 @@
-/* A growing run of bytes: a body that is being read or written. Zero one to start it.
+/* A growing run of bytes: a body or a page that is being read or written. Zero one to start it.
  * Failure is sticky, so a run of appends is checked once. */
-#ifndef QD_API_HTTP_BYTES_H
-#define QD_API_HTTP_BYTES_H
+#ifndef QD_BASE_BYTES_H
+#define QD_BASE_BYTES_H
 
 #include <jansson.h>
 #include <stdbool.h>

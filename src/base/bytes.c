@@ -1,4 +1,4 @@
-#include "api/http/bytes.h"
+#include "base/bytes.h"
 
 #include <string.h>
 
