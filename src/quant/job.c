@@ -173,8 +173,10 @@ static void warn_of_leftovers(job *self, const qd_samples *samples)
 {
     size_t unused = samples->dataset ? qd_dataset_unused_samples(samples->dataset) : 0;
     if (unused > 0)
-        qd_warn(&self->shop, "the last %zu %s samples do not fill the model's batch, and were not used", unused,
-                samples->role);
+        qd_warn(&self->shop,
+                "the last %zu %s samples do not fill the model's batch, and were not used; to use them, give a "
+                "multiple of the batch size",
+                unused, samples->role);
 }
 
 static qd_status look_at_data(job *self, qd_error *err)
@@ -319,7 +321,10 @@ static qd_status run(job *self, json_t **report, qd_error *err)
     QD_TRY(qd_verify(shop, &self->source, &result, &self->judging, &self->judge, &self->latencies, err));
     QD_TRY(qd_onnx_draft_commit(&self->result, err));
     if (qd_device_why_it_gave_way(shop->device))
-        qd_warn(shop, "part of the job ran on the CPU: %s", qd_device_why_it_gave_way(shop->device));
+        qd_warn(shop,
+                "part of the job ran on the CPU (%s); for the device's own timings, run it again when that is free and "
+                "sound",
+                qd_device_why_it_gave_way(shop->device));
 
     qd_findings findings = {
         .spec = self->spec,

@@ -97,7 +97,9 @@ static void warn_of_idle_entries(qd_workshop *shop, const qd_plan *plan, const q
         for (size_t j = 0; !has_effect && j < plan->layers.count; j++)
             has_effect = strcmp(plan->layers.items[j].name, config->plan.items[i].name) == 0;
         if (!has_effect)
-            qd_warn(shop, "the plan's entry '%s' is not the name of a layer, so it has no effect",
+            qd_warn(shop,
+                    "the plan's entry '%s' is not the name of a layer, so it has no effect; remove it, or use a name "
+                    "from the report's layers",
                     config->plan.items[i].name);
     }
 }
@@ -110,7 +112,10 @@ static void warn_of_idle_rules(qd_workshop *shop, const qd_plan *plan, const qd_
         for (size_t j = 0; !has_effect && j < plan->layers.count; j++)
             has_effect = qd_rule_matches(rule, qd_layer_node(&plan->layers.items[j], graph));
         if (!has_effect)
-            qd_warn(shop, "layers[%zu] matches no layer with weights and no attention product, so it has no effect", i);
+            qd_warn(shop,
+                    "the rule layers[%zu] matches no layer with weights and no attention product, so it has no effect; "
+                    "'quantd inspect' lists the layers",
+                    i);
     }
 }
 
@@ -187,10 +192,11 @@ qd_status qd_plan_init(qd_plan *plan, qd_workshop *shop, const qd_graph *graph, 
     warn_of_idle_rules(shop, plan, graph, config);
     warn_of_idle_entries(shop, plan, config);
     if (work.is_quantized)
-        qd_warn(shop, "the model is quantized already, in whole or in part; those layers are left as they are");
+        qd_warn(shop, "the model is quantized already, in whole or in part; those layers are left as they are: to "
+                      "choose their precision, start from the float model");
     else if (plan->layers.count == 0)
-        qd_warn(shop,
-                "nothing to quantize: the model has no layer with a matrix of float32 weights large enough to gain");
+        qd_warn(shop, "nothing to quantize: the model has no layer with a matrix of float32 weights large enough to "
+                      "gain, so keep using the source");
     return QD_OK;
 }
 

@@ -139,15 +139,20 @@ static void warn_of_output(qd_workshop *shop, const char *name, const qd_fidelit
 {
     double sqnr_db = figure_of(fidelity, QD_METRIC_SQNR);
     if (isnan(sqnr_db) && fidelity->tallies[QD_METRIC_SQNR].samples > 0)
-        qd_warn(shop, "output '%s' has NaN or Inf where the source has numbers", name);
+        qd_warn(shop,
+                "output '%s' has NaN or Inf where the source has numbers; try a rule that keeps the layers with the "
+                "lowest sqnr_db or none, and leave 'rest' in fp32",
+                name);
     else if (sqnr_db < poor_sqnr_db)
         qd_warn(shop,
                 "output '%s' is far from the source's (%.1f dB); try a rule that keeps the layers with the lowest "
                 "sqnr_db, or precision 'w8'",
                 name, sqnr_db);
     if (fidelity->misshapen_feeds > 0)
-        qd_warn(shop, "output '%s' had another shape than the source's in %zu feeds, which its figures leave out", name,
-                fidelity->misshapen_feeds);
+        qd_warn(shop,
+                "output '%s' had another shape than the source's in %zu feeds, which its figures leave out; judge it "
+                "by your task's own score, or give the budget 'outputs' of a fixed shape",
+                name, fidelity->misshapen_feeds);
 }
 
 static void warn_of_verdict(qd_workshop *shop, const qd_findings *findings)
@@ -164,13 +169,15 @@ static void warn_of_verdict(qd_workshop *shop, const qd_findings *findings)
         warn_of_output(shop, findings->graph->outputs.items[i].value->name, &findings->judge->outputs[i].fidelity);
 
     if (findings->graph->stash)
-        qd_warn(shop, "no latency was measured, since the job streamed so large a model from the disk; "
-                      "'quantd bench' times the source or the result");
+        qd_warn(shop, "no latency was measured, since the job streamed so large a model from the disk; time the source "
+                      "and the result with 'quantd bench'");
     bool promises_speed = findings->search || qd_plan_uses(findings->plan, QD_PRECISION_INT8) ||
                           qd_plan_uses(findings->plan, QD_PRECISION_INT8_DYNAMIC);
     if (latencies->result_ms > (promises_speed ? 1 : notably_slower) * latencies->source_ms)
-        qd_warn(shop, "the result is slower than its source here: %.3g ms against %.3g ms", latencies->result_ms,
-                latencies->source_ms);
+        qd_warn(shop,
+                "the result is slower than its source here: %.3g ms against %.3g ms; if speed matters more than size, "
+                "time both with 'quantd bench' where they will be served, and keep the faster",
+                latencies->result_ms, latencies->source_ms);
 }
 
 qd_status qd_report_write(qd_workshop *shop, const qd_findings *findings, json_t **report, qd_error *err)

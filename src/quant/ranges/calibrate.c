@@ -165,7 +165,7 @@ static void demote_in_bodies(demotion *work, const qd_graph *graph)
             if (first)
                 qd_warn(work->shop,
                         "no calibration sample reached layer '%s' in the %s of node '%s': such layers have int8 "
-                        "weights, but compute in float",
+                        "weights, but compute in float; add samples that take this path",
                         first, attr->name, node->name);
             demote_in_bodies(work, attr->graph);
         }
@@ -179,7 +179,7 @@ static bool demote_unreached(qd_workshop *shop, const qd_graph *model, const qd_
     if (first)
         qd_warn(shop,
                 "no calibration sample reached layer '%s' with anything but an empty tensor: such layers have int8 "
-                "weights, but compute in float",
+                "weights, but compute in float; add samples that give it work",
                 first);
     demote_in_bodies(&work, model);
     return work.count > 0;

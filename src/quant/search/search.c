@@ -164,7 +164,7 @@ static qd_status settle(searcher *self, qd_error *err)
     QD_TRY(narrow_down(self, &allowance, err));
     qd_menu_choose(&self->menu, allowance);
     if (self->is_cut_short)
-        qd_warn(search->shop, "time_limit_s cut the search short: a longer one may find a better plan");
+        qd_warn(search->shop, "the search was cut short; raise time_limit_s, and it may find a better plan");
     return qd_calibrate(search->shop, search->model, &search->samples, search->config, search->plan, search->placement,
                         err);
 }
