@@ -168,6 +168,19 @@ paths:
           content:
             application/json: {schema: {$ref: '#/components/schemas/Report'}}
         default: {$ref: '#/components/responses/Problem'}
+  /jobs/{id}/report.html:
+    parameters: [$ref: '#/components/parameters/jobId']
+    get:
+      tags: [jobs]
+      operationId: getJobReportPage
+      summary: Get a job's report as a page
+      description: One self-contained page, with no script. 409 if the job has no result.
+      responses:
+        '200':
+          description: The page.
+          content:
+            text/html; charset=utf-8: {schema: {type: string}}
+        default: {$ref: '#/components/responses/Problem'}
   /callback-secret:
     get:
       tags: [jobs]
@@ -848,7 +861,7 @@ components:
         finished_at: {$ref: '#/components/schemas/OptionalTime'}
     Report:
       type: object
-      description: docs/quantizing.md explains it.
+      description: docs/report.md explains it.
       required: [size, latency_ms, measured_on, fidelity, layers, warnings]
       properties:
         version: {type: integer, description: Of the report's format.}

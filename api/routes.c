@@ -17,6 +17,7 @@ static const qd_route routes[] = {
     {"GET", "/jobs/{id}/events", .handle = qd_jobs_get_events},
     {"GET", "/jobs/{id}/model", .handle = qd_jobs_get_model},
     {"GET", "/jobs/{id}/report", .handle = qd_jobs_get_report},
+    {"GET", "/jobs/{id}/report.html", .handle = qd_jobs_get_page},
     {"GET", "/callback-secret", .handle = qd_callback_secret_get},
 
     {"POST", "/models", .handle = qd_models_post, .admit = qd_files_admit, .body = QD_MODEL_BODY, .query_keys = "name"},

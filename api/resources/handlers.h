@@ -6,7 +6,8 @@
 
 qd_handler qd_quantize_admit, qd_quantize_post;
 
-qd_handler qd_jobs_list, qd_jobs_get, qd_jobs_delete, qd_jobs_cancel, qd_jobs_get_model, qd_jobs_get_report;
+qd_handler qd_jobs_list, qd_jobs_get, qd_jobs_delete, qd_jobs_cancel;
+qd_handler qd_jobs_get_model, qd_jobs_get_report, qd_jobs_get_page;
 
 qd_handler qd_callback_secret_get;
 

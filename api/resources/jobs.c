@@ -3,14 +3,17 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "api/http/listing.h"
 #include "api/http/reply.h"
 #include "api/resources/handlers.h"
 #include "base/clock.h"
+#include "base/json.h"
 #include "base/memory.h"
 #include "base/numbers.h"
+#include "report/page.h"
 #include "store/description.h"
 
 enum {
@@ -135,17 +138,46 @@ qd_status qd_jobs_get_model(qd_request *request, qd_error *err)
     return qd_reply_file(request, &file, err);
 }
 
-qd_status qd_jobs_get_report(qd_request *request, qd_error *err)
+/* Gives text for qd_free. */
+static qd_status find_report(const qd_request *request, char **report, qd_error *err)
 {
     qd_id result;
     QD_TRY(find_result(request, &result, err));
     qd_records *records = request->service->store->records;
-    char *report;
-    QD_TRY(records->jobs->report(records, request->parameters[0], &report, err));
+    return records->jobs->report(records, request->parameters[0], report, err);
+}
 
+qd_status qd_jobs_get_report(qd_request *request, qd_error *err)
+{
+    char *report;
+    QD_TRY(find_report(request, &report, err));
     qd_bytes text = {0};
     qd_bytes_append_text(&text, report);
     qd_bytes_append_text(&text, "\n");
     qd_free(report);
     return qd_reply_bytes(request, MHD_HTTP_OK, QD_JSON_TYPE, &text, err);
+}
+
+static qd_status write_page(const qd_request *request, qd_bytes *html, qd_error *err)
+{
+    char *text;
+    QD_TRY(find_report(request, &text, err));
+    json_t *report = NULL;
+    qd_status status = qd_json_parse_object(text, strlen(text), "the stored report", QD_DAMAGED, &report, err);
+    qd_free(text);
+    if (status == QD_OK)
+        status = qd_page_write(report, html, err);
+    json_decref(report);
+    return status;
+}
+
+qd_status qd_jobs_get_page(qd_request *request, qd_error *err)
+{
+    qd_bytes html;
+    QD_TRY(write_page(request, &html, err));
+    QD_TRY(qd_reply_bytes(request, MHD_HTTP_OK, "text/html; charset=utf-8", &html, err));
+    QD_TRY(qd_reply_header(request, "X-Content-Type-Options", err, "nosniff"));
+    /* The page has the same policy, but only a header can say who may frame it. */
+    return qd_reply_header(request, "Content-Security-Policy", err, "%s; frame-ancestors 'self'",
+                           qd_page_get_policy().text);
 }

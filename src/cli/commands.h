@@ -18,6 +18,7 @@ int qd_command_health(int argc, char **argv);
 int qd_command_verify(int argc, char **argv);
 int qd_command_copy(int argc, char **argv);
 int qd_command_quantize(int argc, char **argv);
+int qd_command_report(int argc, char **argv);
 int qd_command_run(int argc, char **argv);
 int qd_command_bench(int argc, char **argv);
 int qd_command_inspect(int argc, char **argv);

@@ -23,6 +23,7 @@ static const command commands[] = {
     {"serve", qd_command_serve, "run the service"},
     {"worker", qd_command_worker, "run the jobs of services that share a database and a bucket"},
     {"quantize", qd_command_quantize, "quantize a model, here or on a service"},
+    {"report", qd_command_report, "turn a job's report into a page for a browser"},
     {"run", qd_command_run, "run one inference"},
     {"bench", qd_command_bench, "time one inference"},
     {"inspect", qd_command_inspect, "list what is in a model, and whether quantd can run it"},

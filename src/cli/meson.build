@@ -22,6 +22,7 @@ cli_sources = files(
   'remote/link.c',
   'remote/remote.c',
   'remote/upload.c',
+  'report.c',
   'run.c',
   'serve.c',
   'service.c',

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/file.h"
+#include "report/page.h"
 
 #define DOCUMENT_FLAGS (QD_JSON_FLAGS | JSON_INDENT(2))
 
@@ -31,6 +32,15 @@ qd_status qd_save_json(const json_t *document, const char *path, qd_error *err)
     }
     qd_file_append(&file, "\n", 1);
     return qd_file_commit(&file, QD_NO_SYNC, err);
+}
+
+qd_status qd_save_page(const json_t *report, const char *path, qd_error *err)
+{
+    qd_bytes html;
+    QD_TRY(qd_page_write(report, &html, err));
+    qd_status status = qd_file_write(path, html.items, html.count, QD_NO_SYNC, err);
+    qd_bytes_deinit(&html);
+    return status;
 }
 
 void qd_print_text(FILE *stream, const char *text)

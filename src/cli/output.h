@@ -11,6 +11,9 @@
 qd_status qd_print_json(const json_t *document, qd_error *err);
 qd_status qd_save_json(const json_t *document, const char *path, qd_error *err);
 
+/* A job's report, as HTML. */
+qd_status qd_save_page(const json_t *report, const char *path, qd_error *err);
+
 /* Prints text that may come from a model, with the characters that would steer a terminal spelled \xNN. */
 void qd_print_text(FILE *stream, const char *text);
 

@@ -32,6 +32,19 @@ typedef struct request {
 
 /* Before the job */
 
+static qd_status parse_report_path(const char *path, void *target, qd_error *err)
+{
+    qd_job_spec *spec = target;
+    if (!path[0])
+        return qd_fail(err, QD_INVALID_REQUEST, "the value is empty");
+    const char *suffix = strrchr(path, '.');
+    if (suffix && (strcasecmp(suffix, ".html") == 0 || strcasecmp(suffix, ".htm") == 0))
+        spec->page_path = path;
+    else
+        spec->report_path = path;
+    return QD_OK;
+}
+
 static const char *config_path(const request *asked)
 {
     return asked->config && asked->config[0] == '@' ? asked->config + 1 : NULL;
@@ -63,27 +76,39 @@ static bool is_same_place(const char *path, const char *other)
            qd_file_same(dirname(copies[2]), dirname(copies[3]));
 }
 
-static qd_status check_outputs(const request *asked, qd_error *err)
+static qd_status check_spares_inputs(const request *asked, const char *path, qd_error *err)
 {
     const qd_job_spec *spec = &asked->spec;
     const char *const inputs[] = {spec->model.path, spec->calibration.path, spec->validation.path, config_path(asked)};
+    return qd_check_not_input(path, inputs, QD_COUNT(inputs), err);
+}
+
+static qd_status check_report(const request *asked, const char *path, const char *data_path, qd_error *err)
+{
+    const char *result_path = asked->spec.output_path;
+    if (!path)
+        return QD_OK;
+    if (is_same_place(path, data_path))
+        return qd_fail(err, QD_INVALID_REQUEST, "%s is kept for the result's external data", data_path);
+    if (is_same_place(path, result_path) || qd_file_same(path, result_path))
+        return qd_fail(err, QD_INVALID_REQUEST, "the report and the result cannot both be %s", result_path);
+    QD_TRY(check_spares_inputs(asked, path, err));
+    return qd_file_check_writable(path, err);
+}
+
+static qd_status check_outputs(const request *asked, qd_error *err)
+{
+    const qd_job_spec *spec = &asked->spec;
     char data_path[PATH_MAX];
-    QD_TRY(qd_check_not_input(spec->output_path, inputs, QD_COUNT(inputs), err));
+    QD_TRY(check_spares_inputs(asked, spec->output_path, err));
     QD_TRY(qd_file_check_writable(spec->output_path, err));
     if (qd_is_stream(spec->output_path))
         return qd_fail(err, QD_INVALID_REQUEST, "the result is read back to be verified, so %s must be a regular file",
                        spec->output_path);
     QD_TRY(qd_path_format(data_path, err, "%s" QD_DATA_SUFFIX, spec->output_path));
-    QD_TRY(qd_check_not_input(data_path, inputs, QD_COUNT(inputs), err));
-    if (!spec->report_path)
-        return QD_OK;
-
-    if (is_same_place(spec->report_path, data_path))
-        return qd_fail(err, QD_INVALID_REQUEST, "%s is kept for the result's external data", data_path);
-    if (is_same_place(spec->report_path, spec->output_path) || qd_file_same(spec->report_path, spec->output_path))
-        return qd_fail(err, QD_INVALID_REQUEST, "the report and the result cannot both be %s", spec->output_path);
-    QD_TRY(qd_check_not_input(spec->report_path, inputs, QD_COUNT(inputs), err));
-    return qd_file_check_writable(spec->report_path, err);
+    QD_TRY(check_spares_inputs(asked, data_path, err));
+    QD_TRY(check_report(asked, spec->report_path, data_path, err));
+    return check_report(asked, spec->page_path, data_path, err);
 }
 
 static qd_status identify_inputs(request *asked, qd_error *err)
@@ -137,6 +162,8 @@ static qd_status quantize(request *asked, json_t **report, qd_error *err)
     bool report_is_printed = spec->report_path && qd_file_same(spec->report_path, "/dev/stdout");
     if (spec->report_path)
         QD_TRY(qd_save_json(*report, spec->report_path, err));
+    if (spec->page_path)
+        QD_TRY(qd_save_page(*report, spec->page_path, err));
     qd_print_summary(report_is_printed ? stderr : stdout, *report, spec->output_path);
     qd_print_warnings(*report);
     return qd_report_verdict(*report, err);
@@ -169,7 +196,8 @@ int qd_command_quantize(int argc, char **argv)
         {"--validation", "F", "samples to judge the result on (default: a held-out part of the above)",
          .text = &spec->validation.path},
         {"--config", "JSON|@FILE", "the job's config, such as '{\"precision\": \"int8\"}'", .text = &asked.config},
-        {"--report", "R.json", "where to write the full report", .text = &spec->report_path},
+        {"--report", "R.json|R.html", "where to write the full report, as JSON or as a page; give it twice for both",
+         .parse = parse_report_path, .target = spec},
         QD_COMPUTE_OPTIONS(&asked.compute),
         {"--server", "URL", "have the service there run the job", .parse = qd_remote_parse_url,
          .target = &asked.remote},

@@ -15,7 +15,7 @@ typedef struct qd_onnx_source {
     /* Whether the folder of an .onnx file is its owner's, and may be searched for its data. Never so of an upload. */
     bool data_is_beside;
     const char *data_path;  /* If set, the file to read in place of any that the model names. */
-    const char *outputs[3]; /* Files that the caller will replace, which must not be the model's data; or NULL. */
+    const char *outputs[4]; /* Files that the caller will replace, which must not be the model's data; or NULL. */
     /* Whether the model's inputs and outputs may have small types, which only a file of one tensor can carry. */
     bool allows_small_ports;
     /* If set, a model whose files are larger than `most_held_bytes` is too big to hold, and gets this stash. */

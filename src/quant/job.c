@@ -118,11 +118,11 @@ static qd_status offer_stash(job *self, qd_error *err)
 static qd_status load_model(job *self, qd_error *err)
 {
     const qd_job_spec *spec = self->spec;
-    self->source =
-        (qd_onnx_source){spec->model.path, spec->data_is_beside, .outputs = {spec->output_path, spec->report_path}};
+    self->source = (qd_onnx_source){spec->model.path, spec->data_is_beside,
+                                    .outputs = {spec->output_path, spec->report_path, spec->page_path}};
     if (spec->output_path && self->config.external_data != QD_EXTERNAL_DATA_NEVER) {
         QD_TRY(qd_path_format(self->result_data_path, err, "%s" QD_DATA_SUFFIX, spec->output_path));
-        self->source.outputs[2] = self->result_data_path;
+        self->source.outputs[3] = self->result_data_path;
     }
     self->source.is_only_checked = self->is_only_checked;
     if (!self->is_only_checked)

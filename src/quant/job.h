@@ -29,6 +29,7 @@ typedef struct qd_job_spec {
     /* Only for qd_job_run. */
     const char *output_path;
     const char *report_path; /* Where the caller will put the report, which must not be the model's data; or NULL. */
+    const char *page_path;   /* Likewise for the report as a page. */
     qd_threads *threads;
     const char *device; /* These two are for qd_choose_device, unless the config has a wish of its own. */
     size_t device_turn;

@@ -136,7 +136,7 @@ def test_a_job_that_misses_its_budget(service):
 @pytest.mark.parametrize("fault", MEMORY_FAULTS, ids=str)
 def test_downloads(service, fault):
     job = finish(service, submit(service, store_inputs(service) | {"config": {"precision": "int8"}}))["id"]
-    for path in (f"/jobs/{job}", f"/jobs/{job}/report", f"/jobs/{job}/model", "/jobs"):
+    for path in (f"/jobs/{job}", f"/jobs/{job}/report", f"/jobs/{job}/report.html", f"/jobs/{job}/model", "/jobs"):
         sweep_requests(service, fault, lambda path=path: service.call("GET", path))
 
 

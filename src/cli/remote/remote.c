@@ -41,12 +41,12 @@ static qd_status upload_inputs(remote_job *self, qd_error *err)
 {
     const qd_job_spec *spec = self->spec;
     qd_onnx_source source = {spec->model.path, .data_is_beside = true,
-                             .outputs = {spec->output_path, spec->report_path}};
+                             .outputs = {spec->output_path, spec->report_path, spec->page_path}};
     char data_path[PATH_MAX];
     QD_TRY(qd_path_format(data_path, err, "%s" QD_DATA_SUFFIX, spec->output_path));
     const char *external_data = json_string_value(json_object_get(spec->config, "external_data"));
     if (!external_data || strcmp(external_data, "never") != 0)
-        source.outputs[2] = data_path;
+        source.outputs[3] = data_path;
 
     QD_TRY(qd_upload_model(&self->link, source, &self->model, err));
     if (spec->calibration.path)

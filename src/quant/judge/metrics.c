@@ -58,10 +58,14 @@ double qd_metric_loss(qd_metric metric, double figure)
     }
 }
 
+bool qd_metric_is_floor(qd_metric metric)
+{
+    return qd_metric_figure(metric, 1) < qd_metric_figure(metric, 0);
+}
+
 bool qd_metric_is_within(qd_metric metric, double figure, double limit)
 {
-    bool is_floor = qd_metric_figure(metric, 1) < qd_metric_figure(metric, 0);
-    return is_floor ? figure >= limit : figure <= limit;
+    return qd_metric_is_floor(metric) ? figure >= limit : figure <= limit;
 }
 
 void qd_tally_add(qd_tally *tally, qd_share share)

@@ -30,6 +30,9 @@ const char *qd_metric_limit_name(qd_metric metric);
 double qd_metric_figure(qd_metric metric, double loss);
 double qd_metric_loss(qd_metric metric, double figure);
 
+/* Whether its limit is a least value. */
+bool qd_metric_is_floor(qd_metric metric);
+
 /* NaN is within no limit. */
 bool qd_metric_is_within(qd_metric metric, double figure, double limit);
 

@@ -9,10 +9,6 @@
 #include "quant/judge/weight_bits.h"
 
 enum {
-    REPORT_VERSION = 1
-};
-
-enum {
     FIRST_RARE_OPSET = 28
 };
 
@@ -188,7 +184,7 @@ qd_status qd_report_write(qd_workshop *shop, const qd_findings *findings, json_t
         return qd_fail_memory(err);
 
     const qd_latencies *latencies = &findings->latencies;
-    json_t *all = json_pack("{si ss}", "version", REPORT_VERSION, "quantd_version", QD_VERSION);
+    json_t *all = json_pack("{si ss}", "version", QD_REPORT_VERSION, "quantd_version", QD_VERSION);
     all = qd_json_with_member(all, "inputs", describe_inputs(findings->spec));
     all = qd_json_with_member(all, "config", json_incref(findings->config->filled));
     all = qd_json_with_member(all, "size", describe_size(findings));

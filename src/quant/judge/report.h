@@ -1,9 +1,13 @@
-/* The report of a job, as docs/quantizing.md describes it. */
+/* The report of a job, as docs/report.md describes it. */
 #ifndef QD_QUANT_JUDGE_REPORT_H
 #define QD_QUANT_JUDGE_REPORT_H
 
 #include "quant/judge/verify.h"
 #include "quant/plan.h"
+
+enum {
+    QD_REPORT_VERSION = 1
+};
 
 typedef struct qd_findings {
     const qd_job_spec *spec;

@@ -41,7 +41,7 @@ static void describe_miss(qd_description *text, const json_t *budget, qd_metric 
         qd_description_append(text, "%.*g; ", digits_to_show(metric, figure, limit), figure);
 }
 
-static const char *cure(const json_t *report)
+const char *qd_report_cure(const json_t *report)
 {
     const json_t *search = json_object_get(report, "search");
     if (!json_is_object(search))
@@ -60,5 +60,5 @@ qd_status qd_report_verdict(const json_t *report, qd_error *err)
     for (qd_metric metric = 0; metric < QD_METRIC_COUNT; metric++)
         describe_miss(&misses, budget, metric);
     return qd_fail(err, QD_BUDGET_NOT_MET, "the budget is not met: %s%s. The model and its report are kept",
-                   misses.text, cure(report));
+                   misses.text, qd_report_cure(report));
 }
