@@ -77,21 +77,21 @@ static bool is_tfrecord(const qd_head *head)
 /* Its IR version, and then its producer or its graph. */
 static bool is_model(const qd_head *head)
 {
-    return head->data[0] == 0x08 && (head->data[2] == 0x12 || head->data[2] == 0x3a);
+    return head->data[0] == 0x08 && head->data[1] < 0x80 && (head->data[2] == 0x12 || head->data[2] == 0x3a);
 }
 
 static const char *describe(const qd_head *head)
 {
-    /* That format starts with a length, which may look like any magic number. */
+    /* These two formats start with a length, which may look like any magic number. */
     if (qd_format_safetensors.recognises(head))
         return NULL;
+    if (is_tfrecord(head))
+        return "in the TFRecord format; parse its examples with TensorFlow, and use " SAVE;
     if (qd_zip_number(head->data, 4) == QD_ZIP_LOCAL_SIGNATURE)
         return describe_zip(head);
     for (size_t i = 0; i < QD_COUNT(magic_numbers); i++)
         if (qd_head_starts_with(head, magic_numbers[i].mark))
             return magic_numbers[i].description;
-    if (is_tfrecord(head))
-        return "in the TFRecord format; parse its examples with TensorFlow, and use " SAVE;
     return is_model(head) ? "an ONNX model, where samples of its inputs are needed" : NULL;
 }
 

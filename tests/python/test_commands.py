@@ -84,7 +84,7 @@ def test_run_writes_every_output(options):
 def test_run_takes_folders_of_tensors():
     os.mkdir("in")
     arguments = ["run", "model.onnx", "--inputs", "in", "-o"]
-    assert "input 'x': cannot open in/input_0.pb" in quantd(*arguments, "out", status=1).stderr
+    assert "in: the folder has no data files" in quantd(*arguments, "out", status=1).stderr
 
     onnx.save_tensor(numpy_helper.from_array(X), "in/input_0.pb")
     quantd(*arguments, "new/out")

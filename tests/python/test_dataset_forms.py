@@ -228,6 +228,12 @@ def test_fortran_order_in_one_window_or_many(shape, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "out.npz")["y"], -x)
 
 
+def test_a_tensor_that_starts_like_a_model_is_none(tmp_path):
+    tensor = pb(np.resize(X, (0x12 << 7, 64)))
+    assert tensor[0:3:2] == b"\x08\x12"
+    assert quantize(tmp_path, classifier(shape=("n", 64)), tensor, batch_size=288)[1]["fidelity"]["samples"] == 288
+
+
 def without(files, *names):
     return {name: content for name, content in files.items() if name not in names}
 
