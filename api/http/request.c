@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
+#include "base/json_settings.h"
 
 bool qd_request_is_v2(const qd_request *request)
 {
@@ -72,7 +72,7 @@ qd_status qd_check_keys(json_t *object, const char *what, const char *words, qd_
 qd_status qd_request_json(const qd_request *request, const char *words, json_t **object, qd_error *err)
 {
     const qd_bytes *content = &request->body.content;
-    QD_TRY(qd_json_parse_object(content->items, content->count, "the body", QD_INVALID_REQUEST, object, err));
+    QD_TRY(qd_json_parse_settings(content->items, content->count, "the body", QD_INVALID_REQUEST, object, err));
     qd_status status = qd_check_keys(*object, "the body", words, err);
     if (status != QD_OK)
         json_decref(*object);

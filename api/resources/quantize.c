@@ -9,6 +9,7 @@
 #include "api/resources/imports.h"
 #include "api/resources/jobs.h"
 #include "base/json.h"
+#include "base/json_settings.h"
 #include "base/json_text.h"
 #include "base/log.h"
 #include "net/uri/policy.h"
@@ -38,8 +39,8 @@ static qd_status read_form(const qd_body *body, json_t *order, qd_error *err)
     if (!body->has_config)
         return QD_OK;
     json_t *config;
-    QD_TRY(
-        qd_json_parse_object(body->content.items, body->content.count, "the config", QD_INVALID_CONFIG, &config, err));
+    QD_TRY(qd_json_parse_settings(body->content.items, body->content.count, "the config", QD_INVALID_CONFIG, &config,
+                                  err));
     return json_object_set_new(order, "config", config) == 0 ? QD_OK : qd_fail_memory(err);
 }
 

@@ -5,10 +5,12 @@
 
 #include "base/spelling.h"
 
-static int index_in(const char *const *words, const char *word)
+typedef int comparison(const char *a, const char *b);
+
+static int index_in(const char *const *words, const char *word, comparison *compare)
 {
     for (int i = 0; words && words[i]; i++)
-        if (strcmp(words[i], word) == 0)
+        if (compare(words[i], word) == 0)
             return i;
     return -1;
 }
@@ -36,9 +38,9 @@ qd_status qd_settings_check_keys(json_t *object, const char *const *built, const
     const char *key;
     json_t *value;
     json_object_foreach(object, key, value) {
-        if (index_in(planned, key) >= 0)
+        if (index_in(planned, key, strcmp) >= 0)
             return qd_fail(err, QD_UNSUPPORTED, "the key '%s' is not supported by this version of quantd", key);
-        if (index_in(built, key) >= 0)
+        if (index_in(built, key, strcmp) >= 0)
             continue;
         qd_suggestions near = {.word = key};
         for (size_t i = 0; built[i]; i++)
@@ -49,16 +51,16 @@ qd_status qd_settings_check_keys(json_t *object, const char *const *built, const
     return QD_OK;
 }
 
-qd_status qd_settings_match_word(const json_t *value, const qd_choice *options, int *index, qd_error *err)
+qd_status qd_settings_match_word(json_t *value, const qd_choice *options, int *index, qd_error *err)
 {
     const char *key = options->key;
     const char *word = qd_setting_text(value);
     if (!word)
         return qd_fail(err, QD_INVALID_CONFIG, "'%s' must be a string: %s", key, list_words(options->built).text);
-    *index = index_in(options->built, word);
+    *index = index_in(options->built, word, strcasecmp);
     if (*index >= 0)
-        return QD_OK;
-    if (index_in(options->planned, word) >= 0)
+        return json_string_set(value, options->built[*index]) == 0 ? QD_OK : qd_fail_memory(err);
+    if (index_in(options->planned, word, strcasecmp) >= 0)
         return qd_fail(err, QD_UNSUPPORTED, "%s '%s' is not supported by this version of quantd; use one of: %s", key,
                        word, list_words(options->built).text);
     return qd_fail(err, QD_INVALID_CONFIG, "unknown %s '%s'; use one of: %s", key, word,

@@ -21,7 +21,8 @@ const char *qd_setting_text(const json_t *json);
 /* `object` and `planned` may be NULL. */
 qd_status qd_settings_check_keys(json_t *object, const char *const *built, const char *const *planned, qd_error *err);
 
-qd_status qd_settings_match_word(const json_t *value, const qd_choice *options, int *index, qd_error *err);
+/* The word may be in any letter case, and is respelled as it is in the list. */
+qd_status qd_settings_match_word(json_t *value, const qd_choice *options, int *index, qd_error *err);
 
 /* These two fill in what is absent: the default, and an empty list. */
 qd_status qd_settings_read_choice(json_t *object, const qd_choice *options, int *index, qd_error *err);

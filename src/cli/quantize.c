@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/digest.h"
 #include "base/file.h"
+#include "base/json_settings.h"
 #include "base/numbers.h"
 #include "cli/bar.h"
 #include "cli/commands.h"
@@ -56,12 +57,12 @@ static qd_status read_config(request *asked, qd_error *err)
         return QD_OK;
     const char *path = config_path(asked);
     if (!path)
-        return qd_json_parse_object(asked->config, strlen(asked->config), "--config (for a file, write @FILE)",
-                                    QD_INVALID_CONFIG, &asked->spec.config, err);
+        return qd_json_parse_settings(asked->config, strlen(asked->config), "--config (for a file, write @FILE)",
+                                      QD_INVALID_CONFIG, &asked->spec.config, err);
     qd_buffer *file;
     QD_TRY(qd_buffer_map(path, &file, err));
-    qd_status status =
-        qd_json_parse_object((const char *)file->data, file->bytes, path, QD_INVALID_CONFIG, &asked->spec.config, err);
+    qd_status status = qd_json_parse_settings((const char *)file->data, file->bytes, path, QD_INVALID_CONFIG,
+                                              &asked->spec.config, err);
     qd_buffer_release(file);
     return status;
 }

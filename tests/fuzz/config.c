@@ -8,7 +8,7 @@
 #include "api/http/multipart.h"
 #include "api/http/request.h"
 #include "api/http/tokens.h"
-#include "base/json.h"
+#include "base/json_settings.h"
 #include "base/name.h"
 #include "base/numbers.h"
 #include "base/units.h"
@@ -58,7 +58,7 @@ static void try_config(const uint8_t *data, size_t bytes)
 {
     qd_error err = {0};
     json_t *json;
-    if (!fuzz_passed(qd_json_parse_object((const char *)data, bytes, "it", QD_INVALID_CONFIG, &json, &err), &err))
+    if (!fuzz_passed(qd_json_parse_settings((const char *)data, bytes, "it", QD_INVALID_CONFIG, &json, &err), &err))
         return;
     qd_config config;
     if (fuzz_passed(qd_config_init(&config, json, &err), &err)) {

@@ -45,7 +45,7 @@ static qd_status upload_inputs(remote_job *self, qd_error *err)
     char data_path[PATH_MAX];
     QD_TRY(qd_path_format(data_path, err, "%s" QD_DATA_SUFFIX, spec->output_path));
     const char *external_data = json_string_value(json_object_get(spec->config, "external_data"));
-    if (!external_data || strcmp(external_data, "never") != 0)
+    if (!external_data || strcasecmp(external_data, "never") != 0)
         source.outputs[3] = data_path;
 
     QD_TRY(qd_upload_model(&self->link, source, &self->model, err));

@@ -155,7 +155,7 @@ static qd_status read_fitted_as(const json_t *object, qd_precision *found, qd_er
     const char *name;
     QD_TRY(qd_settings_read_text(object, "fitted_as", &name, err));
     *found = name ? QD_PRECISION_INT8 : QD_PRECISION_AUTO;
-    if (name && strcmp(name, qd_precision_name(QD_PRECISION_INT8)) != 0)
+    if (name && strcasecmp(name, qd_precision_name(QD_PRECISION_INT8)) != 0)
         return qd_fail(err, QD_INVALID_CONFIG, "'fitted_as' can only be int8");
     return QD_OK;
 }

@@ -15,7 +15,7 @@ static bool matches_name(const qd_layer_rule *rule, const qd_node *node)
 
 bool qd_rule_matches(const qd_layer_rule *rule, const qd_node *node)
 {
-    return (!rule->op || qd_node_is(node, rule->op)) && matches_name(rule, node);
+    return (!rule->op || strcasecmp(node->op, rule->op) == 0) && matches_name(rule, node);
 }
 
 const qd_layer_rule *qd_rule_for(const qd_config *config, const qd_node *node)

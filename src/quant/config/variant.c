@@ -74,7 +74,7 @@ static qd_status read_bfp(qd_variant *variant, json_t *bfp, qd_error *err)
 
 qd_status qd_variant_read(qd_variant *variant, json_t *object, qd_error *err)
 {
-    const json_t *activations = json_object_get(object, "activations");
+    json_t *activations = json_object_get(object, "activations");
     int index = variant->keeps_activations;
     if (activations)
         QD_TRY(qd_settings_match_word(activations, &(qd_choice){"activations", QD_WORDS("round", "keep"), NULL}, &index,
