@@ -25,11 +25,20 @@ static long double number_at(const qd_tensor *tensor, size_t index)
     return qd_tensor_int(tensor, index);
 }
 
+/* Rounding this again to fewer bits gives what one rounding would, since an inexact result is never left on a tie. */
+static float round_to_odd(long double number)
+{
+    float nearest = (float)number;
+    if (nearest == number || !isfinite(nearest) || qd_float_bits(nearest) % 2 == 1)
+        return nearest;
+    return nextafterf(nearest, nearest < number ? INFINITY : -INFINITY);
+}
+
 static element round_to_float(long double number, qd_dtype dtype)
 {
     switch (dtype) {
     case QD_F16:
-        return (element){.half = qd_f16_encode((float)number)};
+        return (element){.half = qd_f16_encode(round_to_odd(number))};
     case QD_BF16:
         return (element){.half = qd_bf16_encode((float)number)};
     case QD_F32:

@@ -8,6 +8,8 @@
 #include "data/parts.h"
 #include "data/safetensors.h"
 #include "data/tensor_proto.h"
+#include "data/text/json_lines.h"
+#include "data/text/table.h"
 
 enum {
     MOST_POLLED_MEMBERS = 64
@@ -19,6 +21,8 @@ static const qd_format *const file_formats[] = {
     &qd_format_npz,
     &qd_format_npy,
     &qd_format_tensor_proto,
+    &qd_format_json_lines,
+    &qd_format_table,
 };
 
 /* The earlier wins a tie. The last is for files in any of the formats above. */

@@ -18,3 +18,4 @@ core_sources += files(
   'source.c',
   'tensor_proto.c',
 )
+subdir('text')

@@ -32,6 +32,7 @@ unit_tests = [
   's3',
   'store',
   'strips',
+  'text_data',
   'upkeep',
   'uri',
   'winograd',
