@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from array_seeds import ARRAY_WORDS, array_datasets
 from model_seeds import job_files, models
+from text_seeds import TEXT_WORDS, text_datasets
 
 from archives import FORMS, pack
 from array_files import npy
@@ -17,6 +18,7 @@ DICTIONARIES = {
     "model": ["location", "offset", "length", "model.onnx", "../", "path=", "size=", "...", "->"],
     "dataset": [
         *ARRAY_WORDS,
+        *TEXT_WORDS,
         *["'descr'", "'shape'", "'fortran_order'", "True", "<f2", ">i8", "|b1", "<u8", "(0,", "(),", "4294967296"],
         *["labels", ".npy", ".npz", "../", "__MACOSX/", "path=", "size=", "77777777777", "PK\x06\x06", "PK\x06\x07"],
     ],
@@ -50,6 +52,7 @@ def npz(form="zip", version=None, **arrays):
 def datasets():
     """For the two models of `fixtures`."""
     yield from array_datasets()
+    yield from text_datasets()
     arrays = {"x": np.ones((4, 3), np.float32), "ids": np.arange(8).reshape(4, 2), "rate": np.int32(1)}
     for dtype in [*TYPES, ">f8", ">i2"]:
         yield npz(**{name: np.ones_like(array, dtype) for name, array in arrays.items()})

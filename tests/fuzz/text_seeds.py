@@ -3,7 +3,7 @@
 import gzip
 import json
 
-WORDS = [
+TEXT_WORDS = [
     *["sep=;", "\r\n", '""', "# ", "Unnamed: 0", "label", "x_0", "ids[1]", "rate", "0,1,2", "1,234", "1.234,5"],
     *["NaN", "-Infinity", "true", "null", "N/A", "1e999", "e-400", "18446744073709551615", "\ufeff", "\u00a0", "\u2212"],
     *['{"x":', '"labels":', "[[", "]]", "[]", "\\u0078", '\\"'],

@@ -14,7 +14,7 @@ import pytest
 from onnx import helper
 
 from archives import pack
-from service import Service
+from service import Service, npz
 from support import QUANTD, make_model, quantd
 from tables import encode, save_table
 
@@ -222,8 +222,13 @@ WEIGHTS = np.random.default_rng(1).normal(size=(4, 3)).astype(np.float32)
 LABELS = (SAMPLES @ WEIGHTS).argmax(1) * (np.arange(64) % 5 > 0)
 CONFIG = {"precision": "int8", "batch_size": 3, "budget": {"max_accuracy_drop": 1}}
 ROWS = [",".join(map(str, [*row, label])) + "\n" for row, label in zip(SAMPLES, LABELS, strict=True)]
-CSV = "a,b,c,d,label\n" + "".join(ROWS)
+HEADER = "a,b,c,d,label\n"
+CSV = HEADER + "".join(ROWS)
 LINES = "".join(json.dumps({"x": x.tolist(), "label": int(y)}) + "\n" for x, y in zip(SAMPLES, LABELS, strict=True))
+
+
+def table_of(rows):
+    return (HEADER + "".join(rows)).encode()
 
 
 def classifier(shape=("n", 4)):
@@ -240,15 +245,11 @@ def quantize(content, folder, model=None, config=CONFIG):
     return (onnx.load(folder / "out.onnx").graph, report["fidelity"]), report["warnings"]
 
 
-def npz(**arrays):
-    np.savez(stream := io.BytesIO(), **arrays)
-    return stream.getvalue()
-
-
 def test_text_gives_the_model_and_the_accuracy_that_arrays_give(tmp_path):
     want = quantize(npz(x=SAMPLES, labels=LABELS), tmp_path)[0]
     german = CSV.replace(",", ";").replace(".", ",").replace("\n", "\r\n").encode("utf-16")
-    for content in [CSV.encode(), german, LINES.encode(), gzip.compress(LINES.encode())]:
+    shards = pack("zip", {"1.csv": table_of(ROWS[:40]), "2.csv": table_of(ROWS[40:])})
+    for content in [CSV.encode(), german, shards, LINES.encode(), gzip.compress(LINES.encode())]:
         assert quantize(content, tmp_path)[0] == want
 
 

@@ -294,6 +294,8 @@ qd_status qd_table_columns_bind(qd_table_columns *columns, qd_source *source, qd
         QD_TRY(input_count == 1 ? bind_only_input(&self, err) : bind_by_name(&self, i, err));
     qd_description unused = describe_unused(&self);
     if (*unused.text)
-        qd_reading_warn(source->reading, "not every column is used: %s", unused.text);
+        qd_reading_warn(source->reading,
+                        "not every column is used: %s; remove those that are not meant to be, and correct the others",
+                        unused.text);
     return QD_OK;
 }

@@ -208,7 +208,9 @@ static qd_status open_json_lines(qd_source *source, qd_error *err)
         return qd_text_rows_list_unbound(source, self->rows.count, err);
 
     if (self->odd_labels_line > 0)
-        qd_reading_warn(source->reading, "the labels are not used, since those on line %zu are not class numbers",
+        qd_reading_warn(source->reading,
+                        "the labels are not used, since those on line %zu are not class numbers; give each class as "
+                        "the index of its score",
                         self->odd_labels_line);
     if (self->can_stack) {
         list_arrays(self);

@@ -151,13 +151,18 @@ static void warn_of_lines(const table *self, const survey *found)
 {
     const qd_reading *reading = self->source->reading;
     if (self->layout.has_title)
-        qd_reading_warn(reading, "the text above line %zu is taken for a title, and is not used", self->first_line);
+        qd_reading_warn(reading,
+                        "the text above line %zu is taken for a title, and is not used; if it is the header or a row, "
+                        "give it a cell for each column",
+                        self->first_line);
     if (self->layout.header_has_numbers)
         qd_reading_warn(reading,
                         "line %zu has numbers, but is taken for the header; if it is a row, put a header above it",
                         self->first_line);
     if (found->passed_lines > 0)
-        qd_reading_warn(reading, "comments and rows of bare separators are not used: %zu, the first on line %zu",
+        qd_reading_warn(reading,
+                        "comments and rows of bare separators are not used: %zu, the first on line %zu; remove them, "
+                        "or fill in those that are samples",
                         found->passed_lines, found->first_passed_line);
 }
 
