@@ -128,10 +128,10 @@ void qd_chart_fill_strip(const qd_chart *chart, qd_span span)
             fmax(left_of(chart, span.to) - left, 0.01));
 }
 
-void qd_chart_number_above(const qd_chart *chart, double x, double y, size_t number)
+void qd_chart_label_above(const qd_chart *chart, double x, double y, const char *label)
 {
-    qd_html(chart->html, "<text class='rank' x='%.2f%%' y='%.2f%%' dy='-5'>%zu</text>\n", left_of(chart, x),
-            top_of(chart, y), number);
+    qd_html(chart->html, "<text class='label' x='%.2f%%' y='%.2f%%' dy='-5'>%s</text>\n", left_of(chart, x),
+            top_of(chart, y), label);
 }
 
 void qd_chart_rule(const qd_chart *chart, double y, const char *label)
@@ -139,7 +139,7 @@ void qd_chart_rule(const qd_chart *chart, double y, const char *label)
     double top = top_of(chart, y);
     qd_html(chart->html,
             "<line class='rule' x2='100%%' y1='%.2f%%' y2='%.2f%%'/>"
-            "<text class='rule-name' x='100%%' y='%.2f%%' dy='-6'>%s</text>\n",
+            "<text class='rule-name' x='4' y='%.2f%%' dy='-6'>%s</text>\n",
             top, top, top, label);
 }
 

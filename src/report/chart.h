@@ -41,7 +41,7 @@ typedef struct qd_span {
 /* `style` is a class of the style sheet, and `tip` is what a pointer reveals. */
 void qd_chart_column(const qd_chart *chart, qd_span span, double y, const char *style, const char *tip);
 void qd_chart_fill_strip(const qd_chart *chart, qd_span span);
-void qd_chart_number_above(const qd_chart *chart, double x, double y, size_t number);
+void qd_chart_label_above(const qd_chart *chart, double x, double y, const char *label);
 
 /* A labelled line across the plot. */
 void qd_chart_rule(const qd_chart *chart, double y, const char *label);

@@ -16,14 +16,13 @@ typedef struct card {
     qd_phrase headline; /* Empty if it was not measured. */
     double source;
     double result;
-    double full; /* What fills a bar. */
     qd_phrase (*spell)(double value);
 } card;
 
 static void write_bar(qd_bytes *html, const card *shown, const char *whose, double value)
 {
     qd_html(html, "<dt>%s</dt><dd>", whose);
-    qd_draw_meter(html, value / shown->full, whose);
+    qd_draw_meter(html, value / fmax(shown->source, shown->result), whose);
     qd_html(html, "<span>%s</span></dd>\n", shown->spell(value).text);
 }
 
@@ -42,13 +41,13 @@ static bool begin_card(qd_bytes *html, const card *shown)
     return true;
 }
 
-static void write_size(qd_bytes *html, const json_t *size)
+static void write_size(qd_bytes *html, const json_t *report)
 {
+    const json_t *size = json_object_get(report, "size");
     double source = qd_number_at(size, "source_bytes");
     double result = qd_number_at(size, "result_bytes");
     double weights = qd_number_at(size, "quantized_weights");
-    begin_card(html, &(card){"Size", qd_phrase_change(source, result, "smaller", "larger"), source, result,
-                             fmax(source, result), qd_phrase_size});
+    begin_card(html, &(card){"Size", qd_phrase_size_change(report), source, result, qd_phrase_size});
     if (weights > 0)
         qd_html(html, "<p class='note'>%s quantized, at %s each.</p>", qd_phrase_count(weights, "weight").text,
                 qd_phrase_number(qd_number_at(size, "bits_per_weight"), 3, " bits").text);
@@ -57,20 +56,22 @@ static void write_size(qd_bytes *html, const json_t *size)
 
 static void write_machine(qd_bytes *html, const json_t *machine)
 {
-    const char *device = qd_text_at(machine, "device_name");
-    qd_html(html, "<p class='note'>Median time for one feed in quantd, on <bdi>%s</bdi> (%s, %s).</p>",
-            *device ? device : qd_text_at(machine, "cpu"),
-            qd_text_at(machine, *device && strcmp(qd_text_at(machine, "device"), "cpu") != 0 ? "device" : "isa"),
-            qd_phrase_count(qd_number_at(machine, "threads"), "thread").text);
+    const char *device = qd_text_at(machine, "device");
+    qd_html(html, "<p class='note'>Median time for one feed in quantd, on ");
+    if (*device && strcmp(device, "cpu") != 0)
+        qd_html(html, "<bdi>%s</bdi> (%s).</p>", qd_text_at(machine, "device_name"), device);
+    else
+        qd_html(html, "<bdi>%s</bdi> (%s, %s).</p>", qd_text_at(machine, "cpu"), qd_text_at(machine, "isa"),
+                qd_phrase_count(qd_number_at(machine, "threads"), "thread").text);
 }
 
-static void write_speed(qd_bytes *html, const json_t *latency, const json_t *machine)
+static void write_speed(qd_bytes *html, const json_t *report)
 {
+    const json_t *latency = json_object_get(report, "latency_ms");
+    const json_t *machine = json_object_get(report, "measured_on");
     double source = qd_number_at(latency, "source");
     double result = qd_number_at(latency, "result");
-    const card shown = {
-        "Speed",       qd_phrase_change(source, result, "faster", "slower"), source, result, fmax(source, result),
-        qd_phrase_time};
+    const card shown = {"Speed", qd_phrase_speed_change(report), source, result, qd_phrase_time};
     if (begin_card(html, &shown) && json_is_object(machine))
         write_machine(html, machine);
     qd_html(html, "</div>\n");
@@ -91,7 +92,7 @@ static void write_fidelity(qd_bytes *html, const json_t *report)
                 "<p class='headline'>%s error</p>\n"
                 "<dl><dt>source</dt><dd><span>the reference</span></dd>\n"
                 "<dt>result</dt><dd><span>%s signal to noise</span></dd></dl>\n"
-                "<p class='note'>The size of the difference in <code>%s</code>, as a share of its own size.</p>",
+                "<p class='note'>How far <code>%s</code> is from the source’s, as a share of the signal.</p>",
                 qd_phrase_error(sqnr_db).text, qd_phrase_figure(QD_METRIC_SQNR, sqnr_db, NAN).text, name);
     qd_html(html, "</div>\n");
 }
@@ -121,8 +122,8 @@ static void write_outputs(qd_bytes *html, json_t *outputs)
 void qd_write_comparison(qd_bytes *html, const json_t *report)
 {
     qd_html(html, "<section id='comparison'>\n<h2>Before and after</h2>\n<div class='cards'>\n");
-    write_size(html, json_object_get(report, "size"));
-    write_speed(html, json_object_get(report, "latency_ms"), json_object_get(report, "measured_on"));
+    write_size(html, report);
+    write_speed(html, report);
     write_fidelity(html, report);
     qd_html(html, "</div>\n");
 

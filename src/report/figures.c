@@ -130,15 +130,28 @@ qd_phrase qd_phrase_error(double sqnr_db)
     return qd_phrase_number(qd_error_percent(sqnr_db), 3, "%");
 }
 
-qd_phrase qd_phrase_change(double before, double after, const char *less, const char *more)
+static qd_phrase change_of(double before, double after, const char *less, const char *same, const char *more)
 {
     if (!(before > 0 && after > 0))
         return (qd_phrase){""};
     double factor = fmax(before / after, after / before);
-    const char *way = after < before ? less : more;
     if (factor < 1.05)
-        return (qd_phrase){"about the same"};
-    return qd_phrase_format("%s %s", qd_phrase_number(factor, 2, " times").text, way);
+        return qd_phrase_format("%s", same);
+    return qd_phrase_format("%s %s", qd_phrase_number(factor, 2, " times").text, after < before ? less : more);
+}
+
+qd_phrase qd_phrase_size_change(const json_t *report)
+{
+    const json_t *size = json_object_get(report, "size");
+    return change_of(qd_number_at(size, "source_bytes"), qd_number_at(size, "result_bytes"), "smaller",
+                     "about as large", "larger");
+}
+
+qd_phrase qd_phrase_speed_change(const json_t *report)
+{
+    const json_t *latency = json_object_get(report, "latency_ms");
+    return change_of(qd_number_at(latency, "source"), qd_number_at(latency, "result"), "faster", "about as fast",
+                     "slower");
 }
 
 static int side_of(double figure, double limit)
@@ -152,7 +165,7 @@ qd_phrase qd_phrase_figure(qd_metric metric, double figure, double limit)
     figure *= measure->scale;
     limit *= measure->scale;
     int digits = measure->digits;
-    while (digits < REPORTED_DIGITS &&
+    while (digits < REPORTED_DIGITS && figure != limit &&
            side_of(strtod(qd_phrase_number(figure, digits, "").text, NULL), limit) != side_of(figure, limit))
         digits++;
     return qd_phrase_number(figure, digits, measure->unit);

@@ -32,7 +32,7 @@ typedef struct qd_measure {
 
 const qd_measure *qd_measure_of(qd_metric metric);
 
-/* `.text` lasts until the end of its statement. Each function below gives a dash for NaN. */
+/* `.text` lasts until the end of its statement. NaN is spelled as a dash. */
 typedef struct qd_phrase {
     char text[64];
 } qd_phrase;
@@ -51,8 +51,9 @@ qd_phrase qd_phrase_time(double milliseconds);
 /* "1.24%", as qd_error_percent has it. */
 qd_phrase qd_phrase_error(double sqnr_db);
 
-/* "3.9 times smaller", "1.2 times larger", "about the same". Empty unless both are above 0. */
-qd_phrase qd_phrase_change(double before, double after, const char *less, const char *more);
+/* "3.9 times smaller", "about as fast". Empty if it was not measured. */
+qd_phrase qd_phrase_size_change(const json_t *report);
+qd_phrase qd_phrase_speed_change(const json_t *report);
 
 /* With enough digits to show on which side of `limit` it lies. That is NaN if there is none. */
 qd_phrase qd_phrase_figure(qd_metric metric, double figure, double limit);

@@ -14,8 +14,11 @@ enum {
     MOST_RANKED = 5,
 };
 
-/* The share of the chart's width that a rank's digit needs. */
-static const double rank_width = 0.035;
+/* Letters, since the layers themselves have numbers. */
+static const char *const ranks[MOST_RANKED] = {"A", "B", "C", "D", "E"};
+
+/* The share of the chart's width that a letter needs. */
+static const double rank_width = 0.04;
 
 /* The layers with the largest errors, worst first. */
 typedef struct ranking {
@@ -89,7 +92,7 @@ static void draw_rank(const qd_chart *chart, const json_t *layers, const ranking
         if (fabs((double)worst->indices[i] - (double)index) < rank_width * (double)json_array_size(layers))
             return;
     qd_span span = column_round(layers, index);
-    qd_chart_number_above(chart, (span.from + span.to) / 2, error_at(layers, index), rank + 1);
+    qd_chart_label_above(chart, (span.from + span.to) / 2, error_at(layers, index), ranks[rank]);
 }
 
 static void draw_errors(const qd_chart *chart, const json_t *layers, const ranking *worst)
@@ -144,32 +147,30 @@ static void draw_strips(const qd_chart *chart, const json_t *layers)
 
 /* The tables */
 
-static void begin_table(qd_bytes *html, const char *id, const char *first_heading, const char *last_heading)
+static void begin_table(qd_bytes *html, const char *id, const char *heading)
 {
     qd_html(html,
             "<table id='%s' class='layers'>\n<thead><tr><th>%s</th><th>Operator</th><th>Precision</th>"
-            "<th class='number'>Error</th><th class='number'>Signal to noise</th><th class='words'>%s</th></tr>"
-            "</thead>\n<tbody>\n",
-            id, first_heading, last_heading);
+            "<th class='number'>Error</th><th class='number'>Signal to noise</th></tr></thead>\n<tbody>\n",
+            id, heading);
 }
 
-static void write_row(qd_bytes *html, size_t number, const json_t *layer, const char *words)
+static void write_row(qd_bytes *html, const char *key, const json_t *layer, const char *remark)
 {
     double sqnr_db = qd_number_at(layer, "sqnr_db");
-    qd_html(html,
-            "<tr><th scope='row'><span>%zu</span> <code>%s</code></th><td>%s</td><td>%s</td><td class='number'>%s</td>"
-            "<td class='number'>%s</td><td class='words'>%s</td></tr>\n",
-            number, qd_text_at(layer, "name"), qd_text_at(layer, "op"), qd_text_at(layer, "precision"),
-            qd_phrase_error(sqnr_db).text,
-            qd_error_percent(sqnr_db) == 0 ? "exact" : qd_phrase_figure(QD_METRIC_SQNR, sqnr_db, NAN).text, words);
+    qd_html(html, "<tr><th scope='row'><span>%s</span> <code>%s</code> <small>%s</small></th>", key,
+            qd_text_at(layer, "name"), remark);
+    qd_html(html, "<td>%s</td><td>%s</td>", qd_text_at(layer, "op"), qd_text_at(layer, "precision"));
+    qd_html(html, "<td class='number'>%s</td><td class='number'>%s</td></tr>\n", qd_phrase_error(sqnr_db).text,
+            qd_error_percent(sqnr_db) == 0 ? "exact" : qd_phrase_figure(QD_METRIC_SQNR, sqnr_db, NAN).text);
 }
 
 static void write_worst(qd_bytes *html, const json_t *layers, const ranking *worst)
 {
-    begin_table(html, "worst", "Largest errors", "Place");
+    begin_table(html, "worst", "Largest errors");
     for (size_t rank = 0; rank < worst->count; rank++) {
         size_t index = worst->indices[rank];
-        write_row(html, rank + 1, json_array_get(layers, index),
+        write_row(html, ranks[rank], json_array_get(layers, index),
                   qd_phrase_format("layer %zu of %zu", index + 1, json_array_size(layers)).text);
     }
     qd_html(html, "</tbody>\n</table>\n");
@@ -223,8 +224,10 @@ void qd_write_layer_table(qd_bytes *html, const json_t *report)
     if (json_array_size(layers) == 0)
         return;
     qd_html(html, "<section>\n<h2>Every layer</h2>\n");
-    begin_table(html, "every-layer", "Layer", "Reason for its precision");
-    for (size_t i = 0; i < json_array_size(layers); i++)
-        write_row(html, i + 1, json_array_get(layers, i), qd_text_at(json_array_get(layers, i), "reason"));
+    begin_table(html, "every-layer", "Layer, and the reason for its precision");
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *layer = json_array_get(layers, i);
+        write_row(html, qd_phrase_format("%zu", i + 1).text, layer, qd_text_at(layer, "reason"));
+    }
     qd_html(html, "</tbody>\n</table>\n</section>\n");
 }

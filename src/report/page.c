@@ -88,12 +88,10 @@ static void write_header(qd_bytes *html, const json_t *report, const char *name)
 {
     const char *model = qd_text_at(json_object_get(report, "inputs"), "model");
     int short_id_bytes = (int)QD_MIN(strspn(model, "0123456789abcdef"), 12);
-    qd_html(html, "<header><h1>Quantization report</h1><p>");
-    if (*name)
-        qd_html(html, "<b><bdi>%s</bdi></b> ", name);
+    qd_html(html, "<header><h1>Quantization report%s<bdi>%s</bdi></h1>", *name ? ": " : "", name);
     if (short_id_bytes > 0)
-        qd_html(html, "source <code>%s</code>", qd_phrase_format("%.*s", short_id_bytes, model).text);
-    qd_html(html, "</p></header>\n");
+        qd_html(html, "<p>Source model <code>%s</code></p>", qd_phrase_format("%.*s", short_id_bytes, model).text);
+    qd_html(html, "</header>\n");
 }
 
 qd_status qd_page_write(const json_t *report, qd_bytes *html, qd_error *err)

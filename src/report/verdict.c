@@ -48,16 +48,12 @@ static void begin(qd_bytes *html, const json_t *report)
 
 static void write_gains(qd_bytes *html, const json_t *report)
 {
-    const json_t *size = json_object_get(report, "size");
-    const json_t *latency = json_object_get(report, "latency_ms");
-    qd_phrase smaller =
-        qd_phrase_change(qd_number_at(size, "source_bytes"), qd_number_at(size, "result_bytes"), "smaller", "larger");
-    qd_phrase faster =
-        qd_phrase_change(qd_number_at(latency, "source"), qd_number_at(latency, "result"), "faster", "slower");
-    if (*smaller.text && *faster.text)
-        qd_html(html, "Against its source, the result’s file is %s, and it runs %s. ", smaller.text, faster.text);
-    else if (*smaller.text)
-        qd_html(html, "Against its source, the result’s file is %s. Its speed was not measured. ", smaller.text);
+    qd_phrase size = qd_phrase_size_change(report);
+    qd_phrase speed = qd_phrase_speed_change(report);
+    if (*size.text && *speed.text)
+        qd_html(html, "Compared with its source, the result is %s and %s. ", size.text, speed.text);
+    else if (*size.text)
+        qd_html(html, "Compared with its source, the result is %s. Its speed was not measured. ", size.text);
 }
 
 static void write_error(qd_bytes *html, const json_t *report)
@@ -87,8 +83,10 @@ static void write_evidence(qd_bytes *html, const json_t *report)
         qd_html(html, "<p>The job had no data, so nothing shows that the result answers as its source does. "
                       "Run it again with calibration or validation data before you rely on it.</p>\n");
     else if (json_is_true(held_out))
-        qd_html(html, "<p>It was judged on <b>%s</b> of the %s data, <b>held out</b> from the making of it.</p>\n",
-                samples.text, is_validated ? "validation" : "calibration");
+        qd_html(
+            html,
+            "<p>It was judged on <b>%s</b> of the %s data, <b>held out</b> so that it was not fitted to them.</p>\n",
+            samples.text, is_validated ? "validation" : "calibration");
     else
         qd_html(html,
                 "<p>It was judged on <b>%s</b> of the data that it was fitted to, <b>not held out</b>. "
@@ -101,13 +99,13 @@ static void write_evidence(qd_bytes *html, const json_t *report)
 static qd_phrase margin_of(qd_metric metric, double figure, double limit)
 {
     const qd_measure *measure = qd_measure_of(metric);
-    qd_phrase gap = qd_phrase_number(fabs(figure - limit) * measure->scale, 2, measure->unit_of_gap);
+    double gap = fabs(figure - limit) * measure->scale;
     if (isnan(figure))
         return (qd_phrase){"Missed: no finite figure"};
     if (figure == limit)
         return (qd_phrase){"Met exactly"};
     return qd_phrase_format(qd_metric_is_within(metric, figure, limit) ? "Met with %s to spare" : "Missed by %s",
-                            gap.text);
+                            qd_phrase_number(gap, gap < 10 ? 2 : 3, measure->unit_of_gap).text);
 }
 
 static void write_limit(qd_bytes *html, const json_t *budget, qd_metric metric)

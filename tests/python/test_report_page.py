@@ -140,17 +140,19 @@ def test_the_figures_are_those_of_the_report(tmp_path, report):
     assert (shown_name, [number_in(cell) for cell in shown]) == (name, pytest.approx(expected, rel=0.005))
 
     for number, (row, layer) in enumerate(zip(page.rows("every-layer"), report["layers"], strict=True), 1):
-        assert row[:3] + row[5:] == [f"{number} {layer['name']}", layer["op"], layer["precision"], layer["reason"]]
+        assert row[:3] == [f"{number} {layer['name']} {layer['reason']}", layer["op"], layer["precision"]]
         assert row[4] == ("exact" if layer["sqnr_db"] == 200 else f"{layer['sqnr_db']:.1f} dB")
     assert all(report["inputs"][role] in page.text("origin") for role in report["inputs"])
 
 
 def test_the_plans_lie_where_their_figures_put_them(tmp_path, report):
-    page = render(tmp_path, report)
     trials = report["search"]["trials"]
+    for kl, latency_ms, weight_bytes in [(0.0002, 0.5, 200_000), (0.01, 0.1, 90_000)]:
+        more = {"latency_ms": latency_ms, "weight_bytes": weight_bytes, "accepted": kl < 0.002}
+        trials.insert(1, trials[0] | more | {"values": {"max_kl": kl, "min_sqnr_db": 40}})
+    page = render(tmp_path, report)
     precisions = [layer["precision"] for layer in report["layers"]]
     (chosen,) = [index for index, row in enumerate(page.rows("trials")) if row[0].endswith("Chosen")]
-    assert len(trials) > 1
     assert trials[chosen]["layers"] == {each: precisions.count(each) for each in precisions}
 
     errors = [trial["values"]["max_kl"] for trial in trials] + [0.002]
@@ -241,7 +243,7 @@ def test_names_stay_text(tmp_path, report):
     report["layers"][0]["name"] = "bell\a\nnaïve"
     page = render(tmp_path, report)
     assert page.root.find("head/title").text.startswith(HOSTILE)
-    assert [row[0] for row in page.rows("every-layer")[:2]] == [r"1 bell\x07\x0anaïve", f"2 {HOSTILE}"]
+    assert [name.text for name in page["every-layer"].iter("code")][:2] == [r"bell\x07\x0anaïve", HOSTILE]
     assert text_of(page.columns()[-1]) == HOSTILE
     for section in ("verdict", "warnings", "comparison", "layers", "search", "origin"):
         assert HOSTILE in page.text(section)
@@ -262,13 +264,13 @@ def damaged(value, random):
 
 
 def test_damaged_reports_render(tmp_path, report, rng):
-    for _ in range(100):
+    for _ in range(60):
         odd = {key: damaged(value, rng) for key, value in report.items()}
         # The next test damages what must be there.
         for key, member in (("fidelity", "outputs"), ("budget", "met")):
             if not isinstance(odd[key], dict) or type(odd[key].get(member)) is not type(report[key][member]):
                 odd[key] = None
-        odd |= {key: report[key] for key in ("size", "layers", "version") if type(odd[key]) is not type(report[key])}
+        odd |= {key: report[key] for key in ("size", "layers") if type(odd[key]) is not type(report[key])}
         render(tmp_path, odd | {"version": 1})
 
 

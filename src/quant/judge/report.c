@@ -137,7 +137,7 @@ static void warn_of_output(qd_workshop *shop, const char *name, const qd_fidelit
     if (isnan(sqnr_db) && fidelity->tallies[QD_METRIC_SQNR].samples > 0)
         qd_warn(shop,
                 "output '%s' has NaN or Inf where the source has numbers; try a rule that keeps the layers with the "
-                "lowest sqnr_db or none, and leave 'rest' in fp32",
+                "lowest sqnr_db, and no 16-bit 'precision' or 'rest'",
                 name);
     else if (sqnr_db < poor_sqnr_db)
         qd_warn(shop,

@@ -24,7 +24,7 @@ typedef struct qd_search {
 } qd_search;
 
 /* Sets the precision and reason of each searched layer, and leaves the plan placed.
- * `*account` is what the report says of the search. */
+ * `*account` is what the report says of the search. If it has accepted trials, the plan is that of the last. */
 qd_status qd_search_plan(const qd_search *search, json_t **account, qd_error *err);
 
 #endif
