@@ -63,9 +63,9 @@ static qd_status check_encodings(const qd_request *request, qd_error *err)
     return QD_OK;
 }
 
-static qd_status check_access(const qd_gate *gate, const qd_request *request, bool is_probe, qd_error *err)
+static qd_status check_access(const qd_gate *gate, const qd_request *request, bool is_public, qd_error *err)
 {
-    if (gate->tokens && is_probe)
+    if (gate->tokens && is_public)
         return QD_OK;
     if (gate->tokens)
         return qd_tokens_check(gate->tokens, qd_request_header(request, MHD_HTTP_HEADER_AUTHORIZATION), err);
@@ -97,7 +97,8 @@ static qd_status admit(qd_exchange *self, qd_error *err)
     qd_request *request = &self->request;
     qd_status routed = qd_route_find(request, &self->route, err);
     bool is_probe = routed == QD_OK && self->route->is_probe;
-    QD_TRY(check_access(self->gate, request, is_probe, err));
+    bool is_public = is_probe || (routed == QD_OK && self->route->is_public);
+    QD_TRY(check_access(self->gate, request, is_public, err));
     if (self->gate->is_for_worker && (routed != QD_OK || !self->route->is_for_monitoring))
         return qd_fail(err, QD_NOT_FOUND, "a worker has only GET /healthz, /readyz and /metrics: ask a front end");
     QD_TRY(routed);

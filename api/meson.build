@@ -32,6 +32,7 @@ service_sources += files(
   'metrics/process.c',
   'metrics/trace.c',
   'metrics/traffic.c',
+  'resources/console.c',
   'resources/events.c',
   'resources/files.c',
   'resources/imports.c',
@@ -53,3 +54,4 @@ service_sources += custom_target(
   command: [find_program('embed.sh'), 'qd_openapi_yaml', '@INPUT@'],
   capture: true,
 )
+subdir('console')

@@ -496,6 +496,36 @@ paths:
           content:
             application/yaml: {}
         default: {$ref: '#/components/responses/Problem'}
+  /:
+    get:
+      tags: [service]
+      operationId: getConsole
+      summary: The web console
+      security: []
+      responses:
+        '200':
+          description: Its page.
+          content:
+            text/html; charset=utf-8: {}
+        default: {$ref: '#/components/responses/Problem'}
+  /console/{file}:
+    parameters:
+      - {name: file, in: path, required: true, schema: {type: string}}
+    get:
+      tags: [service]
+      operationId: getConsoleFile
+      summary: A file that the console's page loads
+      description: Their names may change with any version.
+      security: []
+      responses:
+        '200':
+          description: The file.
+          content:
+            text/html; charset=utf-8: {}
+            text/css; charset=utf-8: {}
+            text/javascript; charset=utf-8: {}
+            image/svg+xml: {}
+        default: {$ref: '#/components/responses/Problem'}
 
 components:
   securitySchemes:

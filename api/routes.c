@@ -52,6 +52,9 @@ static const qd_route routes[] = {
     {"GET", "/readyz", .handle = qd_probes_ready, .is_probe = true, .is_for_monitoring = true},
     {"GET", "/metrics", .handle = qd_metrics_get, .is_frequent = true, .is_for_monitoring = true},
     {"GET", "/openapi.yaml", .handle = qd_openapi_get},
+
+    {"GET", "/", .handle = qd_console_get, .is_public = true},
+    {"GET", "/console/{file}", .handle = qd_console_get, .is_public = true, .is_frequent = true},
 };
 
 const qd_route *qd_routes(size_t *count)

@@ -11,7 +11,8 @@ typedef struct qd_route {
     qd_handler *admit; /* May refuse the request before its body is read; may be NULL. */
     qd_body_kind body;
     const char *query_keys; /* Those that it takes, as qd_words_have reads them; NULL for none. */
-    bool is_probe;          /* Needs no token. */
+    bool is_public;         /* Needs no token. */
+    bool is_probe;          /* Needs none either, and is answered even by a service that is full or stopping. */
     bool is_frequent;       /* Its successes are logged only at debug level. */
     bool is_for_monitoring; /* A worker has it too. */
 } qd_route;

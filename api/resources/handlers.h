@@ -28,4 +28,6 @@ qd_handler qd_metrics_get;
 
 qd_handler qd_openapi_get;
 
+qd_handler qd_console_get;
+
 #endif

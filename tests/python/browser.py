@@ -3,6 +3,7 @@
 It is slow to start, so tests share one: they take the `browser` fixture, and are marked `needs_services`."""
 
 import base64
+import contextlib
 import json
 import os
 import re
@@ -14,7 +15,8 @@ import requests
 
 from service import PATIENCE_S, until
 
-TAB, ENTER, SHIFT, ESCAPE, SPACE, DOWN = "\ue004", "\ue007", "\ue008", "\ue00c", "\ue00d", "\ue015"
+BACKSPACE, TAB, ENTER, ESCAPE, SPACE, DOWN = "\ue003", "\ue004", "\ue007", "\ue00c", "\ue00d", "\ue015"
+SELECT_ALL = "\ue009a\ue000"  # Ctrl, A, and letting go.
 ELEMENT = "element-6066-11e4-a52e-4f735466cecf"  # The key under which WebDriver passes an element.
 SWITCHES = [
     "--headless",
@@ -53,17 +55,31 @@ class Element:
         """The name that a screen reader gives it."""
         return self.ask("GET", "computedlabel")
 
+    def centre(self):
+        """Scrolls it clear of any bar at the window's edges, and says where it is then."""
+        script = """arguments[0].scrollIntoView({block: 'center'});
+            const box = arguments[0].getBoundingClientRect();
+            return {x: box.x + box.width / 2, y: box.y + box.height / 2}"""
+        return self.browser.run(script, self)
+
     def click(self):
+        self.centre()
         self.ask("POST", "click")
 
     def type(self, text):
-        """Replaces a field's text."""
-        self.ask("POST", "clear")
-        self.ask("POST", "value", text=text)
+        """Replaces a field's text, as a user would: WebDriver's own way to clear it raises no input event."""
+        self.ask("POST", "value", text=SELECT_ALL + BACKSPACE + text)
 
     def choose(self, *paths):
         """Gives files, or a folder, to a file input."""
         self.ask("POST", "value", text="\n".join(map(str, paths)))
+
+    def drop(self, *paths):
+        """Drags files and folders onto it."""
+        centre = self.centre()
+        data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+        for step in "dragEnter", "dragOver", "drop":
+            self.browser.devtools("Input.dispatchDragEvent", type=step, data=data, **centre)
 
 
 class Browser:
@@ -140,6 +156,15 @@ class Browser:
         )
         self.devtools("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
 
+    @contextlib.contextmanager
+    def slow_uploads(self):
+        conditions = {"latency": 0, "download_throughput": 1 << 30, "upload_throughput": 1 << 16}
+        self.ask("POST", "/chromium/network_conditions", network_conditions=conditions)
+        try:
+            yield
+        finally:
+            self.ask("DELETE", "/chromium/network_conditions")
+
     def open(self, url):
         self.ask("POST", "/url", url=url)
 
@@ -162,6 +187,11 @@ class Browser:
         """What the body of a JavaScript function returns, or the value of the promise that it returns."""
         arguments = [item.reference if isinstance(item, Element) else item for item in arguments]
         return self.ask("POST", "/execute/sync", script=script, args=arguments)
+
+    def element(self, script, *arguments):
+        """The element that a script returns, or None."""
+        found = self.run(script, *arguments)
+        return Element(self, found) if found else None
 
     def find_all(self, selector):
         return [Element(self, found) for found in self.ask("POST", "/elements", using="css selector", value=selector)]

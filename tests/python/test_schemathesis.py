@@ -24,7 +24,8 @@ def stock(service, name, seed):
     dataset = service.post("/datasets", 201, data=npz(x=dense_inputs(8, seed))).json()["id"]
     order = {"model": name, "calibration": dataset, "config": {"precision": "int8"}}
     job = service.finish(service.post("/quantize", 202, json=order).json()["id"])
-    return {"jobs": [job["id"]], "models": [name, job["result"]["model"]], "datasets": [dataset], "names": [name]}
+    stored = {"jobs": [job["id"]], "models": [name, job["result"]["model"]], "datasets": [dataset], "names": [name]}
+    return stored | {"console": ["main.js", "page.css", "icon.svg", "frame.html"]}
 
 
 def with_real_ids(service):

@@ -15,7 +15,7 @@ OPERATIONS = {
     for method, operation in item.items()
     if method != "parameters"
 }
-PROBES = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
+PUBLIC = {"/healthz", "/readyz", "/v2/health/live", "/v2/health/ready", "/", "/console/{file}"}
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +65,7 @@ def test_every_route_refuses_an_unknown_query_key(service):
 
 
 def test_unknown_routes_and_methods(service):
-    for path in "/", "/jobs/1/nothing", "/jobs//model", "/%ff":
+    for path in "/console", "/jobs/1/nothing", "/jobs//model", "/%ff":
         assert_problem(service.get(path, 404), "not_found", "no route")
     assert "no route" in service.get("/v2/repository/index", 404).json()["error"]
     response = service.post("/names/net", 405)
@@ -93,10 +93,10 @@ def test_a_body_of_unknown_length_is_bounded_too(service):
     assert_problem(service.post("/quantize", 413, data=(b" " * 65536 for _ in range(40))), "too_large")
 
 
-def test_tokens_guard_all_but_the_probes(tmp_path, token_file):
+def test_tokens_guard_all_but_the_probes_and_the_console(tmp_path, token_file):
     with Service(tmp_path, "--token-file", token_file) as service:
         for method, path in [*OPERATIONS, ("GET", "/absent")]:
-            response = service.request(method, re.sub(r"\{\w+\}", "1", path), 200 if path in PROBES else 401)
+            response = service.request(method, re.sub(r"\{\w+\}", "main.js", path), 200 if path in PUBLIC else 401)
             assert response.ok or response.headers["WWW-Authenticate"] == "Bearer"
         for wrong in "Bearer ", "Bearer first", "Bearer first-secret2", "Basic first-secret", "Bearer # a comment":
             assert_problem(service.get("/jobs", 401, headers={"Authorization": wrong}), "unauthorized")
@@ -105,7 +105,7 @@ def test_tokens_guard_all_but_the_probes(tmp_path, token_file):
 
         for right in "Bearer first-secret", "bearer second-secret":
             service.get("/jobs", headers={"Authorization": right})
-        assert "secret" not in service.log()
+        assert not re.search("(first|second)-secret", service.log())
 
 
 @pytest.mark.parametrize("content", [None, "", "# none yet\n", "a secret\n"])
