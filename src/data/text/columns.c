@@ -14,6 +14,7 @@ typedef struct binder {
     qd_table_columns *columns;
     qd_source *source;
     const qd_graph *model;
+    size_t leading_unnamed;
     size_t labels; /* Their column, or QD_NOWHERE. */
 
     /* For the input that is being bound. */
@@ -32,14 +33,18 @@ qd_description qd_describe_column(const qd_table_columns *columns, size_t index)
     return out;
 }
 
-static bool is_index(const qd_table_columns *columns, size_t index)
+static size_t count_leading_unnamed(const qd_table_columns *columns)
 {
-    if (strncmp(columns->names[index], PANDAS_INDEX, strlen(PANDAS_INDEX)) == 0)
-        return true;
-    for (size_t i = 0; i <= index; i++)
-        if (!columns->has_header || *columns->names[i])
-            return false;
-    return true;
+    size_t count = 0;
+    while (columns->has_header && count < columns->count && !*columns->names[count])
+        count++;
+    return count;
+}
+
+static bool is_index(const binder *self, size_t column)
+{
+    return column < self->leading_unnamed ||
+           strncmp(self->columns->names[column], PANDAS_INDEX, strlen(PANDAS_INDEX)) == 0;
 }
 
 static void add_reason(const binder *self, size_t index, qd_description *out)
@@ -47,7 +52,7 @@ static void add_reason(const binder *self, size_t index, qd_description *out)
     const qd_table_column *column = &self->columns->items[index];
     if (column->numbers + column->texts == 0)
         qd_description_append(out, " is empty");
-    else if (is_index(self->columns, index))
+    else if (is_index(self, index))
         qd_description_append(out, " is an index");
     else if (index == self->labels)
         qd_description_append(out, " has labels that are not class numbers");
@@ -147,7 +152,7 @@ static void choose_in_order(binder *self)
     const qd_table_columns *columns = self->columns;
     self->chosen_count = 0;
     for (size_t i = 0; i < columns->count; i++)
-        if (i != self->labels && qd_table_column_is_numeric(&columns->items[i]) && !is_index(columns, i))
+        if (i != self->labels && qd_table_column_is_numeric(&columns->items[i]) && !is_index(self, i))
             choose(self, i, i);
 }
 
@@ -199,8 +204,8 @@ static qd_status fail_misfit(binder *self, const qd_port *input, qd_error *err)
         qd_description_append(&cure, "give samples of that shape as JSON Lines or an .npz");
     } else if (self->chosen_count > width) {
         qd_description_append(
-            &cure, "remove the columns that are no features, and %s the classes 'label'%s",
-            self->columns->has_header ? "call that of" : "add a header that calls",
+            &cure, "remove the columns that are no features, such as ids, and %s any column of classes 'label'%s",
+            self->columns->has_header ? "call" : "add a header that calls",
             self->chosen_count == 2 * width ? ". If the commas are decimal ones, put a line 'sep=;' first" : "");
     } else {
         for (size_t i = 0; i < self->chosen_count; i++)
@@ -280,8 +285,13 @@ static qd_status bind_labels(binder *self, qd_error *err)
 
 qd_status qd_table_columns_bind(qd_table_columns *columns, qd_source *source, qd_error *err)
 {
-    binder self = {columns, source, source->reading->model,
-                   .chosen = QD_ARENA_NEW(&source->arena, choice, columns->count)};
+    binder self = {
+        .columns = columns,
+        .source = source,
+        .model = source->reading->model,
+        .leading_unnamed = count_leading_unnamed(columns),
+        .chosen = QD_ARENA_NEW(&source->arena, choice, columns->count),
+    };
     size_t input_count = self.model->inputs.count;
     source->arrays = QD_ARENA_NEW(&source->arena, qd_array, input_count + 1);
     QD_TRY(qd_arena_status(&source->arena, err));

@@ -11,8 +11,10 @@ typedef struct qd_table_column {
     size_t numbers;
     size_t texts;
     bool has_fraction;
-    size_t text_line;  /* The first with a text; else 0. */
-    size_t comma_line; /* The first with a comma that can only be a decimal one; else 0. */
+    bool has_unmarked;      /* A number with neither a point nor a comma. */
+    bool has_decimal_point; /* One that cannot separate thousands. */
+    size_t text_line;       /* The first with a text; else 0. */
+    size_t comma_line;      /* The first with a comma that can only be a decimal one; else 0. */
 
     /* Where its values go. */
     size_t array;    /* Or QD_NOWHERE. */

@@ -37,10 +37,10 @@ static qd_field_names keys_of(const json_lines *self)
 static qd_status take_match(const json_lines *self, qd_name_match match, const char *meaning, const char **value,
                             qd_error *err)
 {
+    *value = match.found == QD_NOWHERE ? NULL : self->sample.values.items[match.found];
     if (match.rival != QD_NOWHERE)
         return qd_fail(err, QD_INVALID_DATA, "the keys '%.60s' and '%.60s' could both be '%s'; rename or remove one",
                        self->sample.keys.items[match.found], self->sample.keys.items[match.rival], meaning);
-    *value = match.found == QD_NOWHERE ? NULL : self->sample.values.items[match.found];
     return QD_OK;
 }
 

@@ -248,7 +248,7 @@ static role role_of(const finder *self, const contents *found, role above)
     if (found->names == 0 && found->numbers + found->gaps > 0)
         return record->width < self->usual_width ? SHORT_ROW : ROW;
     if (fits)
-        return HEADER;
+        return found->names > 0 || !self->has_numbers ? HEADER : ROW;
     return !is_prose && record->width > 1 ? SHORT_HEADER : TITLE;
 }
 

@@ -21,7 +21,10 @@ typedef struct table {
     size_t least_cells;
     size_t most_cells;
 
-    size_t comma_column; /* One that is used and shows that commas are decimal; or QD_NOWHERE. */
+    /* Of the columns that are used. */
+    size_t used_cells; /* To the last of them. */
+    bool points_are_decimal;
+    size_t comma_column; /* One that shows that commas are decimal; or QD_NOWHERE. */
 } table;
 
 /* Rows */
@@ -104,6 +107,8 @@ static void survey_cell(qd_table_column *column, const char *cell, size_t line)
         return;
     column->numbers++;
     column->has_fraction |= !qd_numeral_is_whole(&numeral);
+    column->has_unmarked |= numeral.kind == QD_NUMERAL_DIGITS && !numeral.mark;
+    column->has_decimal_point |= numeral.mark == '.' && !numeral.may_be_grouped;
     if (numeral.mark == ',' && !numeral.may_be_grouped && column->comma_line == 0)
         column->comma_line = line;
 }
@@ -168,29 +173,45 @@ static void warn_of_lines(const table *self, const survey *found)
 
 /* Values */
 
-static size_t find_comma_column(const qd_table_columns *columns)
+static void study_used_columns(table *self)
 {
-    for (size_t i = 0; i < columns->count; i++)
-        if (columns->items[i].array != QD_NOWHERE && columns->items[i].comma_line > 0)
-            return i;
-    return QD_NOWHERE;
+    self->comma_column = QD_NOWHERE;
+    self->points_are_decimal = self->records.separator == ',';
+    for (size_t i = 0; i < self->columns.count; i++) {
+        const qd_table_column *column = &self->columns.items[i];
+        if (column->array == QD_NOWHERE)
+            continue;
+        self->used_cells = i + 1;
+        self->points_are_decimal |= column->has_decimal_point;
+        if (column->comma_line > 0 && self->comma_column == QD_NOWHERE)
+            self->comma_column = i;
+    }
 }
 
-static qd_status check_mark(const table *self, const qd_numeral *numeral, const char *cell, qd_error *err)
+static qd_status fail_ambiguous(const char *cell, const char *mark, qd_error *err)
+{
+    return qd_fail(err, QD_INVALID_DATA,
+                   "'%.40s' is ambiguous, since its %s may be a decimal one or separate thousands; save the table as "
+                   "comma-separated, with decimal points and no thousands separators",
+                   cell, mark);
+}
+
+static qd_status check_mark(const table *self, const qd_table_column *column, const qd_numeral *numeral,
+                            const char *cell, qd_error *err)
 {
     bool commas_are_decimal = self->comma_column != QD_NOWHERE;
-    if (numeral->kind != QD_NUMERAL_DIGITS || numeral->mark != (commas_are_decimal ? '.' : ','))
+    if (numeral->kind != QD_NUMERAL_DIGITS || !numeral->mark)
         return QD_OK;
-    if (!commas_are_decimal)
+    if (numeral->mark == ',')
+        return commas_are_decimal ? QD_OK : fail_ambiguous(cell, "comma", err);
+    if (commas_are_decimal)
         return qd_fail(err, QD_INVALID_DATA,
-                       "'%.40s' is ambiguous, since its comma may be a decimal one or separate thousands; save the "
-                       "table with decimal points and no thousands separators",
-                       cell);
-    return qd_fail(err, QD_INVALID_DATA,
-                   "'%.40s' has a point, but line %zu, %s has a decimal comma; use one decimal mark throughout, and no "
-                   "thousands separators",
-                   cell, self->columns.items[self->comma_column].comma_line,
-                   qd_describe_column(&self->columns, self->comma_column).text);
+                       "'%.40s' has a point, but line %zu, %s has a decimal comma; use one decimal mark throughout, "
+                       "and no thousands separators",
+                       cell, self->columns.items[self->comma_column].comma_line,
+                       qd_describe_column(&self->columns, self->comma_column).text);
+    /* 950 beside 1.200 is how much of Europe writes whole numbers. */
+    return self->points_are_decimal || !column->has_unmarked ? QD_OK : fail_ambiguous(cell, "point", err);
 }
 
 static qd_status decode_cell(const table *self, size_t index, qd_elements *arrays, qd_error *err)
@@ -200,7 +221,7 @@ static qd_status decode_cell(const table *self, size_t index, qd_elements *array
     size_t bytes = strlen(cell);
     qd_numeral numeral;
     qd_numeral_read(&numeral, cell, bytes);
-    QD_TRY(check_mark(self, &numeral, cell, err));
+    QD_TRY(check_mark(self, column, &numeral, cell, err));
     qd_dtype dtype = self->source->arrays[column->array].dtype;
     const qd_elements *elements = &arrays[column->array];
     uint8_t *element = elements->items + elements->count + column->position * qd_dtype_bytes(dtype);
@@ -219,7 +240,7 @@ static qd_status decode(void *context, qd_elements *arrays, qd_error *err)
     for (size_t i = 0; i < source->array_count; i++)
         if (!qd_list_reserve(&arrays[i], row_bytes(&source->arrays[i])))
             return qd_fail_memory(err);
-    for (size_t i = 0; i < self->columns.count; i++)
+    for (size_t i = 0; i < self->used_cells; i++)
         if (self->columns.items[i].array != QD_NOWHERE)
             QD_TRY_IN(decode_cell(self, i, arrays, err), err, "line %zu, %s", self->records.record.place.line,
                       qd_describe_column(&self->columns, i).text);
@@ -233,7 +254,7 @@ static qd_status decode(void *context, qd_elements *arrays, qd_error *err)
 static qd_status scan_rows(table *self, qd_error *err)
 {
     qd_source *source = self->source;
-    self->comma_column = find_comma_column(&self->columns);
+    study_used_columns(self);
     self->records.lines.next = self->layout.rows;
     QD_TRY(qd_text_rows_scan(&self->rows,
                              &(qd_row_parser){&self->records.lines, self, source->array_count, advance, decode}, err));
