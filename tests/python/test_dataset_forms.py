@@ -3,6 +3,7 @@
 import gzip
 import json
 import pickle
+import re
 import subprocess
 from pathlib import Path
 
@@ -22,14 +23,10 @@ BF16 = helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16)
 X = (RANDOM.integers(-100, 100, (COUNT, 1, 4, 16)) / 32).astype(np.float32)  # Exact in every float type.
 MASK = RANDOM.integers(0, 2, (COUNT, 16))
 LABELS = RANDOM.integers(0, 4, COUNT)
+BOTH = {"x": X, "mask": MASK}
 WEIGHTS = RANDOM.normal(size=(64, 16)).astype(np.float32)
-STRAYS = {
-    name: b"?"
-    for name in [
-        *["__MACOSX/set/._x.npy", "set/.DS_Store", "set/Icon\r", "set/Desktop.ini", "set/Thumbs.db", "README.md"],
-        *["set/.cache/huggingface/x.lock", ".gitattributes", "set/x.npy:Zone.Identifier", "LICENSE"],
-    ]
-}
+LITTER = ["__MACOSX/set/._x.npy", "set/.DS_Store", "set/Icon\r", "set/Desktop.ini", "set/x.npy:Zone.Identifier"]
+STRAYS = dict.fromkeys([*LITTER, "set/Thumbs.db", "set/.cache/x.lock", ".gitattributes", "README.md", "LICENSE"], b"?")
 
 
 def classifier(masked=False, shape=("n", 1, 4, 16)):
@@ -75,23 +72,28 @@ def references(tmp_path_factory):
     return {name: quantize(folder, model, clean, **config) for name, (model, config) in MODELS.items()}
 
 
-def each(**files):
-    """Files for each sample, from patterns for their names, and functions that make their bytes."""
-    return {name.format(i): make(i) for name, make in files.values() for i in range(COUNT)}
+def each(pattern, make):
+    """A file for each sample."""
+    return {pattern.format(i): make(i) for i in range(COUNT)}
+
+
+def each_of_pair(pattern):
+    return {pattern.format(name=name, i=i): npy(array[i]) for name, array in BOTH.items() for i in range(COUNT)}
 
 
 def under(top, files):
     return {top + name: content for name, content in files.items()}
 
 
-PAIR = npys(x=X, mask=MASK)
-SAMPLES = each(x=("sample_{}.npy", lambda i: npy(X[i])))
+PAIR = npys(**BOTH)
+SAMPLES = each("sample_{}.npy", lambda i: npy(X[i]))
 SHARDS = [slice(0, 5), slice(5, 5), slice(5, 6), slice(6, COUNT)]
-TEST_SETS = each(
-    x=("net/test_data_set_{}/input_0.pb", lambda i: pb(X[i : i + 1])),
-    mask=("net/test_data_set_{}/input_1.pb", lambda i: pb(MASK[i : i + 1], "another name")),
-    y=("net/test_data_set_{}/output_0.pb", lambda i: pb(i)),
-) | {"net/model.onnx": classifier().SerializeToString(), "net/weights": b"?"}
+TEST_SETS = (
+    each("net/test_data_set_{}/input_0.pb", lambda i: pb(X[i : i + 1]))
+    | each("net/test_data_set_{}/input_1.pb", lambda i: pb(MASK[i : i + 1], "another name"))
+    | each("net/test_data_set_{}/output_0.pb", pb)
+    | {"net/model.onnx": classifier().SerializeToString(), "net/weights": b"?"}
+)
 
 FORMS = {
     "one input": {
@@ -110,7 +112,7 @@ FORMS = {
         "those in a zip": pack("zip", SAMPLES),
         "those with no numbers": {f"{chr(97 + i)}.npy": npy(X[i : i + 1]) for i in range(COUNT)},
         "an array for each sample": npz(**{f"arr_{i}": X[i] for i in range(COUNT)}),
-        "feeds with no batch axis": each(x=("{}.npz", lambda i: npz(x=X[i]))),
+        "feeds with no batch axis": each("{}.npz", lambda i: npz(x=X[i])),
     },
     "two inputs": {
         "Fortran order": npz(x=np.asfortranarray(X), mask=np.asfortranarray(MASK)),
@@ -131,7 +133,7 @@ FORMS = {
     "labelled": {
         "a lone array and labels": npz(images=X, labels=LABELS),
         "samples and all labels": SAMPLES | npys(labels=LABELS),
-        "samples and their labels": SAMPLES | each(labels=("labels/{}.npy", lambda i: npy(LABELS[i]))),
+        "samples and their labels": SAMPLES | each("labels/{}.npy", lambda i: npy(LABELS[i])),
         "shards": {f"{i}.safetensors": safetensors(x=X[part], labels=LABELS[part]) for i, part in enumerate(SHARDS)},
     },
     "fixed batch": {
@@ -139,12 +141,10 @@ FORMS = {
         "npz shards": {f"{i}.npz": npz(x=X[part]) for i, part in enumerate(SHARDS)},
     },
     "batch_size": {
-        "a folder for each sample": each(
-            x=("{}/x.npy", lambda i: npy(X[i])), m=("{}/mask.npy", lambda i: npy(MASK[i]))
-        ),
-        "a folder for each input": each(x=("x/{}.npy", lambda i: npy(X[i])), m=("mask/{}.npy", lambda i: npy(MASK[i]))),
-        "numbers after": each(x=("x_{}.npy", lambda i: npy(X[i])), m=("mask_{}.npy", lambda i: npy(MASK[i]))),
-        "numbers before": each(x=("{}-x.npy", lambda i: npy(X[i]))) | npys(mask=MASK),
+        "a folder for each sample": each_of_pair("{i}/{name}.npy"),
+        "a folder for each input": each_of_pair("{name}/{i}.npy"),
+        "numbers after": each_of_pair("{name}_{i}.npy"),
+        "numbers before": each("{}-x.npy", lambda i: npy(X[i])) | npys(mask=MASK),
         "shards of two types": {
             f"part-{i}": safetensors(x=X[part].astype(["f2", "f4"][i % 2]), mask=MASK[part])
             for i, part in enumerate(SHARDS)
@@ -186,14 +186,14 @@ def test_a_folder_of_links_is_the_same_here_and_on_a_service(references, tmp_pat
 def test_samples_of_differing_lengths_are_feeds(tmp_path):
     model = classifier(shape=("n", "tokens", 64))
     samples = [RANDOM.normal(size=(1, 1 + i % 3, 64)) for i in range(COUNT)]
-    feeds = quantize(tmp_path, model, pack("pax", each(x=("{}.npz", lambda i: npz(x=samples[i])))))
-    files = quantize(tmp_path, model, pack("pax", each(x=("{}.npy", lambda i: npy(samples[i][0])))))
+    feeds = quantize(tmp_path, model, pack("pax", each("{}.npz", lambda i: npz(x=samples[i]))))
+    files = quantize(tmp_path, model, pack("pax", each("{}.npy", lambda i: npy(samples[i][0]))))
     assert files[0] == feeds[0]
 
 
 def test_each_feed_gets_its_own_label(tmp_path):
     model = classifier(shape=("n", "height", "width"))
-    samples = each(x=("{}.npy", lambda i: npy(X[i].reshape([(4, 16), (8, 8), (2, 32)][i % 3]))))
+    samples = each("{}.npy", lambda i: npy(X[i].reshape([(4, 16), (8, 8), (2, 32)][i % 3])))
     right = (X.reshape(COUNT, 64) @ WEIGHTS).argmax(1)
     reports = [
         quantize(tmp_path, model, data, budget={"max_accuracy_drop": 1})[1]
@@ -276,7 +276,7 @@ def test_different_things_do_not_pass_for_samples(arrays, tmp_path):
 
 
 def first_two(files):
-    return {name: content for name, content in files.items() if "_0/" in name or "_1/" in name or name[:2] in "0/1/"}
+    return {name: content for name, content in files.items() if re.search(r"(^|_)[01]/", name)}
 
 
 STRAINED = {
