@@ -202,7 +202,7 @@ static void write_outcome(qd_bytes *html, const search *self, bool is_cut_short)
     if (self->chosen == 0 && json_array_size(self->trials) == 1)
         qd_html(html, "It has every layer at its cheapest precision, and it passed.");
     else if (self->chosen != SIZE_MAX)
-        qd_html(html, "It chose plan %zu, the cheapest that passed.", self->chosen + 1);
+        qd_html(html, "It chose plan %zu, which it reckons the cheapest of those that passed.", self->chosen + 1);
     else
         qd_html(html, "None passed, so the result has a more cautious plan, which is not shown here.");
     qd_html(html, " To pass, a plan must be inside every limit with room left for chance.</p>\n");

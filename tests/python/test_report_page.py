@@ -18,8 +18,8 @@ from service import Service, assert_problem, npz
 from support import needs_services, quantd
 
 HOSTILE = "</title></style></svg><script>alert(1)</script><img src=x onerror='alert(1)'>\"&amp;%s%n]]><!--"
-TAGS = """html head meta title style body header main section div h1 h2 h3 p b bdi code small span ul li dl dt dd details
-    summary table thead tbody tr th td figure svg circle path rect line text"""
+TAGS = """html head meta title style body header main section div h1 h2 h3 p b bdi code small span ul li dl dt dd
+    details summary table thead tbody tr th td figure svg circle path rect line text"""
 
 
 def text_of(element):
