@@ -802,6 +802,31 @@ components:
               activations: {$ref: '#/components/schemas/Activations'}
               bfp: {$ref: '#/components/schemas/Bfp'}
               smoothing: {type: number, description: The strength that was found. A replay finds it again.}
+    ImageSize:
+      description: Pixels, as one side, [height, width], an object with height and width or with edges, or false.
+      type: [number, array, object, boolean]
+    PerChannel:
+      type: [number, array]
+      items: {type: number}
+    Preprocess:
+      type: object
+      description: >-
+        How images become tensors (docs/images.md). What is in a Hugging Face preprocessor_config.json is accepted here
+        too, and as the whole config; a job shows it with these keys.
+      properties:
+        resize: {$ref: '#/components/schemas/ImageSize'}
+        filter: {type: string, enum: [nearest, lanczos, bilinear, bicubic, box, hamming]}
+        crop: {$ref: '#/components/schemas/ImageSize'}
+        rounding: {type: string, enum: [torchvision, huggingface]}
+        scale: {type: number, exclusiveMinimum: 0, maximum: 1}
+        mean: {$ref: '#/components/schemas/PerChannel'}
+        std: {$ref: '#/components/schemas/PerChannel'}
+        channel_order: {type: string, enum: [auto, rgb, bgr, grey, gray]}
+        layout: {type: string, enum: [auto, nchw, nhwc, chw, hwc, nhw]}
+        assumed:
+          type: array
+          description: The settings that were filled in with nothing to go by. The report warns of them.
+          items: {type: string, enum: [resize, mean, std]}
     Config:
       type: object
       description: Every key is optional. docs/quantizing.md explains them.
@@ -842,6 +867,7 @@ components:
         device: {type: string, enum: [auto, cpu, cuda]}
         rest: {type: string, enum: [keep, fp32, fp16, bf16]}
         batch_size: {type: integer, minimum: 1}
+        preprocess: {$ref: '#/components/schemas/Preprocess'}
         external_data: {type: string, enum: [auto, always, never]}
         name: {$ref: '#/components/schemas/NameText', description: To point at the result if the job succeeds.}
         tags: {type: array, items: {type: string}}

@@ -19,6 +19,13 @@ const char *qd_suffix_of(const char *path)
     return dot ? dot : path + strlen(path);
 }
 
+size_t qd_shared_folder_bytes(const char *path, size_t bytes, const char *other)
+{
+    while (bytes > 0 && (path[bytes - 1] != '/' || strncmp(path, other, bytes) != 0))
+        bytes--;
+    return bytes;
+}
+
 /* An archive has lost the litter that archivers add already. */
 static bool is_stray(const char *path)
 {
@@ -42,8 +49,7 @@ static size_t measure_top(const qd_archive *archive)
     const char *first = archive->members.items[0].name;
     size_t bytes = (size_t)(qd_base_name(first) - first);
     for (size_t i = 1; i < archive->members.count; i++)
-        while (bytes > 0 && (first[bytes - 1] != '/' || strncmp(first, archive->members.items[i].name, bytes) != 0))
-            bytes--;
+        bytes = qd_shared_folder_bytes(first, bytes, archive->members.items[i].name);
     return bytes;
 }
 

@@ -51,4 +51,7 @@ const char *qd_base_name(const char *path);
 /* From the last dot of that on; empty if it has none. */
 const char *qd_suffix_of(const char *path);
 
+/* The length of the folders, within the first `bytes` of a path, that another path starts with too. */
+size_t qd_shared_folder_bytes(const char *path, size_t bytes, const char *other);
+
 #endif

@@ -14,7 +14,7 @@ enum {
 };
 
 struct qd_dataset {
-    qd_graph *signature; /* The model's inputs, and no more of it. */
+    qd_graph *signature; /* The model's inputs and outputs, and no more of it. */
     qd_reading reading;
     qd_source *source;
     bool has_whole_feeds;
@@ -89,6 +89,11 @@ static qd_status keep_signature(qd_dataset *dataset, const qd_graph *graph, qd_e
         qd_port port = graph->inputs.items[i];
         port.value = qd_value_create(dataset->signature, port.value->name);
         qd_graph_add_input(dataset->signature, &port);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        qd_port port = graph->outputs.items[i];
+        port.value = qd_value_create(dataset->signature, port.value->name);
+        qd_graph_add_output(dataset->signature, &port);
     }
     return qd_graph_status(dataset->signature, err);
 }
@@ -191,6 +196,11 @@ size_t qd_dataset_feed_count(const qd_dataset *dataset)
     return dataset->has_whole_feeds ? dataset->source->feed_count : qd_batches_feed_count(dataset->batches);
 }
 
+const struct qd_preprocess *qd_dataset_preprocess(const qd_dataset *dataset)
+{
+    return dataset->source->preprocess;
+}
+
 static size_t count_samples(const qd_tensor *inputs, size_t input_count)
 {
     int64_t samples = 0;
@@ -209,7 +219,9 @@ static qd_status read_whole_feed(qd_dataset *dataset, size_t index, qd_feed *fee
     QD_TRY(bind_feed(dataset, index, dataset->signature, err));
     QD_TRY(qd_batches_read(dataset->batches, 0, feed, err));
     feed->first_sample = index;
-    feed->samples = count_samples(feed->inputs, dataset->signature->inputs.count);
+    feed->samples = dataset->source->feed_samples;
+    if (feed->samples == 0)
+        feed->samples = count_samples(feed->inputs, dataset->signature->inputs.count);
     feed->name = dataset->source->feed_name;
     return QD_OK;
 }

@@ -17,6 +17,7 @@ typedef struct qd_dataset_options {
     size_t batch_size;                      /* The samples in a feed; 0 means the model's fixed batch, else 1. */
     bool is_one_feed;                       /* Each array goes to its input whole, whatever its first axis means. */
     const struct qd_preprocess *preprocess; /* How images become tensors; or NULL. */
+    bool needs_labels;                      /* A format that knows why it has none then fails. */
     void (*warn)(void *context, const char *warning); /* May be NULL, and may hear the same warning again. */
     void *warn_context;
 } qd_dataset_options;
@@ -33,6 +34,9 @@ size_t qd_dataset_feed_count(const qd_dataset *dataset);
 
 /* Samples at the end that are in no feed, because they do not fill the model's fixed batch. */
 size_t qd_dataset_unused_samples(const qd_dataset *dataset);
+
+/* The settings with which its images become tensors, all filled in; NULL if it has no images. */
+const struct qd_preprocess *qd_dataset_preprocess(const qd_dataset *dataset);
 
 typedef struct qd_feed {
     const qd_tensor *inputs; /* One for each input of the graph, in its order and of its types. */

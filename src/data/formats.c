@@ -3,6 +3,7 @@
 #include "archive/tar.h"
 #include "base/numbers.h"
 #include "data/foreign.h"
+#include "data/images/images.h"
 #include "data/npy_array.h"
 #include "data/npz.h"
 #include "data/parts.h"
@@ -17,16 +18,13 @@ enum {
 
 /* The first that recognises a file gets it, so text, which has no magic number, comes last. */
 static const qd_format *const file_formats[] = {
-    &qd_format_safetensors,
-    &qd_format_npz,
-    &qd_format_npy,
-    &qd_format_tensor_proto,
-    &qd_format_json_lines,
-    &qd_format_table,
+    &qd_format_safetensors,  &qd_format_npz,        &qd_format_npy,
+    &qd_format_tensor_proto, &qd_format_json_lines, &qd_format_table,
 };
 
 /* The earlier wins a tie. The last is for files in any of the formats above. */
 static const qd_format *const collection_formats[] = {
+    &qd_format_images,
     &qd_format_parts,
 };
 
@@ -42,6 +40,8 @@ qd_status qd_format_of_file(const qd_head *head, const qd_format **format, qd_er
         if ((*format)->recognises(head))
             return QD_OK;
     }
+    if (qd_format_images.recognises(head))
+        return qd_fail(err, QD_INVALID_DATA, "the file is a single image; give a folder, tar or zip of many");
     return qd_fail(err, QD_INVALID_DATA,
                    "the file is not an .npz, nor in any other format of datasets (.npy, safetensors, CSV, JSON Lines, "
                    "JPEG, PNG); write it with numpy.savez(file, INPUT_NAME=samples)");
@@ -49,6 +49,10 @@ qd_status qd_format_of_file(const qd_head *head, const qd_format **format, qd_er
 
 qd_status qd_format_of_collection(const qd_collection *collection, const qd_format **format, qd_error *err)
 {
+    *format = &qd_format_images;
+    if (qd_is_image_collection(collection))
+        return QD_OK;
+
     size_t votes[QD_COUNT(collection_formats)] = {0};
     size_t polled = QD_MIN(collection->count, MOST_POLLED_MEMBERS);
     for (size_t i = 0; i < polled; i++) {

@@ -19,3 +19,4 @@ core_sources += files(
   'tensor_proto.c',
 )
 subdir('text')
+subdir('images')

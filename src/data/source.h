@@ -11,7 +11,7 @@
 
 /* What a format is told. It lasts as long as the source. */
 typedef struct qd_reading {
-    const qd_graph *model; /* Only its inputs are there. NULL when a file is checked with no model in mind. */
+    const qd_graph *model; /* Only its ports are there. NULL when a file is checked with no model in mind. */
     qd_dataset_options options;
 } qd_reading;
 
@@ -32,9 +32,11 @@ typedef struct qd_source {
     qd_array *arrays;
     size_t array_count;
     void *state;
+    const struct qd_preprocess *preprocess; /* Only of images. */
 
     /* Where samples differ in shape, `open` sets a count instead, and `turn` sets the arrays of one whole feed. */
     size_t feed_count;
+    size_t feed_samples;   /* Set by a `turn` that knows better than the first axis does. */
     const char *feed_name; /* For messages, so `turn` sets it first. It may be NULL, and lasts until the next turn. */
     bool may_hold_all_samples; /* Its only feed is to be cut into batches, if that fits the model. */
 } qd_source;

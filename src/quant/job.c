@@ -92,17 +92,39 @@ static qd_status open_dataset(job *self, const qd_job_file *file, const char *ro
         return QD_OK;
     if (self->is_only_checked)
         QD_TRY_IN(qd_dataset_check_file(file->path, err), err, "%s", role);
-    qd_dataset_options options = {.batch_size = self->config.batch_size, .warn_context = &self->shop};
+    bool judges =
+        file == &self->spec->validation || !self->spec->validation.path || self->config.precision == QD_PRECISION_AUTO;
+    qd_dataset_options options = {
+        .batch_size = self->config.batch_size,
+        .preprocess = self->config.preprocess,
+        .needs_labels = judges && !isnan(self->config.budget.limits[QD_METRIC_ACCURACY]),
+        .warn_context = &self->shop,
+    };
     if (!self->is_only_checked)
         options.warn = file == &self->spec->validation ? warn_of_validation : warn_of_calibration;
     qd_feed first;
     QD_TRY_IN(qd_dataset_open(file->path, self->graph, &options, dataset, err), err, "%s", role);
     QD_TRY_IN(qd_dataset_read(*dataset, 0, &first, err), err, "%s", role);
     QD_TRY_IN(qd_engine_check_inputs(self->graph, first.inputs, err), err, "%s", role);
-    bool judges =
-        file == &self->spec->validation || !self->spec->validation.path || self->config.precision == QD_PRECISION_AUTO;
-    if (judges && !isnan(self->config.budget.limits[QD_METRIC_ACCURACY]) && !first.labels)
+    if (options.needs_labels && !first.labels)
         return qd_fail(err, QD_DATA_REQUIRED, "%s: 'max_accuracy_drop' needs an array 'labels' in the data", role);
+    const struct qd_preprocess *filled = qd_dataset_preprocess(*dataset);
+    return filled ? qd_config_set_preprocess(&self->config, filled, err) : QD_OK;
+}
+
+static bool has_images(const qd_dataset *dataset)
+{
+    return dataset && qd_dataset_preprocess(dataset);
+}
+
+static qd_status open_datasets(job *self, qd_error *err)
+{
+    QD_TRY(open_dataset(self, &self->spec->calibration, "calibration", &self->calibration, err));
+    QD_TRY(open_dataset(self, &self->spec->validation, "validation", &self->validation, err));
+    if (self->config.preprocess && !has_images(self->calibration) && !has_images(self->validation))
+        return qd_fail(err, QD_INVALID_CONFIG,
+                       "config: 'preprocess' is for datasets of images, and this job has none; arrays go to the model "
+                       "as they are, so leave it out");
     return QD_OK;
 }
 
@@ -141,8 +163,7 @@ static qd_status load(job *self, qd_error *err)
     QD_TRY(qd_rules_check(&self->config, self->graph, err));
     QD_TRY(qd_budget_check(&self->config.budget, self->graph, err));
     QD_TRY(qd_plan_check_data(&self->config, spec->calibration.path != NULL, spec->validation.path != NULL, err));
-    QD_TRY(open_dataset(self, &spec->calibration, "calibration", &self->calibration, err));
-    return open_dataset(self, &spec->validation, "validation", &self->validation, err);
+    return open_datasets(self, err);
 }
 
 qd_status qd_job_check(const qd_job_spec *spec, json_t **config, qd_error *err)

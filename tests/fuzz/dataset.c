@@ -37,7 +37,8 @@ static void read_feeds(qd_dataset *dataset, const qd_graph *model)
 
 static const qd_graph *model_at(size_t index)
 {
-    static const char *const paths[] = {FUZZ_FIXTURE("free.onnx"), FUZZ_FIXTURE("fixed.onnx")};
+    static const char *const paths[] = {FUZZ_FIXTURE("free.onnx"), FUZZ_FIXTURE("fixed.onnx"),
+                                        FUZZ_FIXTURE("images.onnx")};
     static qd_graph *models[QD_COUNT(paths)];
     if (!models[index])
         fuzz_require(qd_onnx_load(paths[index], &models[index], &(qd_error){0}) == QD_OK, "the fixtures are there");
@@ -59,6 +60,8 @@ void fuzz_target(const uint8_t *data, size_t bytes)
         read_feeds(dataset, model_at(0));
     if (fuzz_passed(qd_dataset_open(path, model_at(1), &(qd_dataset_options){0}, &dataset, &err), &err))
         read_feeds(dataset, model_at(1));
+    if (fuzz_passed(qd_dataset_open(path, model_at(2), &(qd_dataset_options){.batch_size = 2}, &dataset, &err), &err))
+        read_feeds(dataset, model_at(2));
     if (fuzz_passed(qd_dataset_open(path, model_at(0), &(qd_dataset_options){.is_one_feed = true}, &dataset, &err),
                     &err))
         read_feeds(dataset, model_at(0));

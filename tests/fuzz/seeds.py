@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from array_seeds import ARRAY_WORDS, array_datasets
+from image_seeds import IMAGE_WORDS, PREPROCESSING, image_datasets, image_model
 from model_seeds import job_files, models
 from text_seeds import TEXT_WORDS, text_datasets
 
@@ -19,6 +20,7 @@ DICTIONARIES = {
     "dataset": [
         *ARRAY_WORDS,
         *TEXT_WORDS,
+        *IMAGE_WORDS,
         *["'descr'", "'shape'", "'fortran_order'", "True", "<f2", ">i8", "|b1", "<u8", "(0,", "(),", "4294967296"],
         *["labels", ".npy", ".npz", "../", "__MACOSX/", "path=", "size=", "77777777777", "PK\x06\x06", "PK\x06\x07"],
     ],
@@ -50,9 +52,10 @@ def npz(form="zip", version=None, **arrays):
 
 
 def datasets():
-    """For the two models of `fixtures`."""
+    """For the models of `fixtures`."""
     yield from array_datasets()
     yield from text_datasets()
+    yield from image_datasets()
     arrays = {"x": np.ones((4, 3), np.float32), "ids": np.arange(8).reshape(4, 2), "rate": np.int32(1)}
     for dtype in [*TYPES, ">f8", ">i2"]:
         yield npz(**{name: np.ones_like(array, dtype) for name, array in arrays.items()})
@@ -86,6 +89,7 @@ def configs():
     yield {"precision": "bfp", "bfp": {"type": "BFP_1_4_8_16"}, "format": "bfp-ops"}
     yield {"precision": "w8", "layers": [{"match": "h*", "op": "MatMul", "precision": "mx6", "activations": "round"}]}
     yield {"budget": limits | {"outputs": ["head_out"]}, "optimize": "size", "time_limit_s": 60}
+    yield from ({"preprocess": settings} for settings in PREPROCESSING)
     yield {"budget": {"max_perplexity_ratio": 1.1}}
     yield {"plan": {"version": 1, "layers": planned}, "name": "tiny-1.0", "tags": {"team": "a"}}
 
@@ -119,7 +123,7 @@ def fixtures():
     }
     model, data = job_files()
     files = {name: make_model([], ports, ports).SerializeToString() for name, ports in signatures.items()}
-    return files | {"job.onnx": model.SerializeToString(), "job.npz": npz(**data)}
+    return files | {"job.onnx": model.SerializeToString(), "job.npz": npz(**data), "images.onnx": image_model()}
 
 
 def write(folder, files):

@@ -84,3 +84,6 @@ executable('ask_s3', '../tools/ask_s3.c', dependencies: [service, faults])
 
 # Likewise, for tests/python/test_block_spelling.py.
 executable('spell_blocks', '../tools/spell_blocks.c', dependencies: core)
+
+# Likewise, for tests/python/photos.py.
+executable('dump_feeds', '../tools/dump_feeds.c', dependencies: core)

@@ -3,8 +3,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/name.h"
 #include "base/settings.h"
+#include "data/images/huggingface.h"
+#include "data/images/preprocess.h"
 #include "quant/config/target.h"
 
 /* ONNX Runtime has fast kernels for the powers of two in this range. */
@@ -27,8 +30,7 @@ static const qd_dtype rest_types[] = {QD_UNTYPED, QD_F32, QD_F16, QD_BF16};
 static const char *const *const built_keys =
     QD_WORDS("precision", "budget", "optimize", "time_limit_s", "plan", "skip", "calibrator", "format", "target",
              "rest", "device", "layers", "group_size", "batch_size", "external_data", "name", "tags", "activations",
-             "bfp", "output_uri", "callback_url");
-static const char *const *const planned_keys = QD_WORDS("preprocess");
+             "bfp", "output_uri", "callback_url", "preprocess");
 
 /* The config's own precision, or that of a rule or an entry of the plan. */
 typedef struct wish {
@@ -253,10 +255,44 @@ static qd_status check_variant_keys(const qd_config *config, qd_error *err)
     return QD_OK;
 }
 
+static bool has_own_key(const json_t *json)
+{
+    /* DETR's processors have a `format` too, that of their annotations. */
+    const char *annotations = json_string_value(json_object_get(json, format.key));
+    bool format_is_theirs = annotations && strncmp(annotations, "coco", strlen("coco")) == 0;
+    for (size_t i = 0; built_keys[i]; i++)
+        if (json_object_get(json, built_keys[i]) && !(format_is_theirs && strcmp(built_keys[i], format.key) == 0))
+            return true;
+    return false;
+}
+
+/* A preprocessor_config.json may stand for the whole config. */
+static qd_status nest_processor(qd_config *config, qd_error *err)
+{
+    if (!qd_is_huggingface_processor(config->filled))
+        return QD_OK;
+    if (has_own_key(config->filled))
+        return qd_fail(err, QD_INVALID_CONFIG,
+                       "it mixes quantd's keys with those of a " QD_HUGGINGFACE_FILE
+                       "; put the latter in 'preprocess'");
+    config->filled = qd_json_with_member(json_object(), "preprocess", config->filled);
+    return config->filled ? QD_OK : qd_fail_memory(err);
+}
+
+static qd_status read_preprocess(qd_config *config, qd_error *err)
+{
+    json_t *json = json_object_get(config->filled, "preprocess");
+    if (!json)
+        return QD_OK;
+    config->preprocess = QD_NEW(qd_preprocess);
+    return config->preprocess ? qd_preprocess_read(config->preprocess, json, err) : qd_fail_memory(err);
+}
+
 static qd_status read_all(qd_config *config, qd_error *err)
 {
     int index;
-    QD_TRY(qd_settings_check_keys(config->filled, built_keys, planned_keys, err));
+    QD_TRY(nest_processor(config, err));
+    QD_TRY(qd_settings_check_keys(config->filled, built_keys, NULL, err));
     QD_TRY(qd_precision_read(config->filled, &config->precision, &config->variant, err));
     QD_TRY(qd_settings_read_choice(config->filled, &calibrator, &index, err));
     config->calibrator = (qd_calibrator)index;
@@ -273,6 +309,7 @@ static qd_status read_all(qd_config *config, qd_error *err)
     QD_TRY(read_skipped(config, err));
     QD_TRY(read_group_size(config->filled, &config->group_size, err));
     QD_TRY(read_batch_size(config, err));
+    QD_TRY_IN(read_preprocess(config, err), err, "preprocess");
     QD_TRY(check_variant_keys(config, err));
     QD_TRY(qd_target_check(config, err));
     return check_labels(config->filled, err);
@@ -293,9 +330,21 @@ qd_status qd_config_init(qd_config *config, json_t *json, qd_error *err)
 void qd_config_deinit(qd_config *config)
 {
     json_decref(config->filled);
+    qd_free(config->preprocess);
     qd_free(config->rules.items);
     qd_free(config->plan.items);
     *config = (qd_config){0};
+}
+
+qd_status qd_config_set_preprocess(qd_config *config, const qd_preprocess *settings, qd_error *err)
+{
+    if (!config->preprocess)
+        config->preprocess = QD_NEW(qd_preprocess);
+    if (!config->preprocess)
+        return qd_fail_memory(err);
+    *config->preprocess = *settings;
+    bool is_set = json_object_set_new(config->filled, "preprocess", qd_preprocess_to_json(settings)) == 0;
+    return is_set ? QD_OK : qd_fail_memory(err);
 }
 
 bool qd_config_asks_for(const qd_config *config, qd_precision wanted)

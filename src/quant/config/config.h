@@ -80,6 +80,7 @@ typedef struct qd_config {
     size_t group_size;  /* 0 if none was given. */
     size_t batch_size;  /* 0 for the dataset's default. */
     QD_LIST(qd_layer_rule) rules;
+    struct qd_preprocess *preprocess; /* NULL if none was given. */
 
     qd_budget budget;
     qd_optimize optimize;
@@ -91,6 +92,9 @@ typedef struct qd_config {
 /* `json` may be NULL. Deinit the config even on failure. */
 qd_status qd_config_init(qd_config *config, json_t *json, qd_error *err);
 void qd_config_deinit(qd_config *config);
+
+/* Takes on the settings that a dataset of images has filled in, in `filled` too. */
+qd_status qd_config_set_preprocess(qd_config *config, const struct qd_preprocess *settings, qd_error *err);
 
 /* Whether its precision, its `rest`, a rule or its plan names that precision. */
 bool qd_config_asks_for(const qd_config *config, qd_precision wanted);

@@ -114,6 +114,7 @@ static bool are_probabilities(const qd_tensor *scores, const qd_output_rows *row
 typedef struct piece {
     qd_energies energies;
     qd_share shares[QD_METRIC_COUNT];
+    qd_share mistakes;
 } piece;
 
 typedef struct comparison {
@@ -158,8 +159,10 @@ static void add_scores(const qd_output_rows *rows, size_t row, qd_distribution w
         count(&sums->shares[QD_METRIC_PERPLEXITY],
               qd_log_probability(&want, (size_t)token) - qd_log_probability(&got, (size_t)token));
     int64_t label = qd_row_label(rows, row);
-    if (label >= 0)
-        count(&sums->shares[QD_METRIC_ACCURACY], (want.top == (size_t)label) - (got.top == (size_t)label));
+    if (label < 0)
+        return;
+    count(&sums->shares[QD_METRIC_ACCURACY], (want.top == (size_t)label) - (got.top == (size_t)label));
+    count(&sums->mistakes, want.top != (size_t)label);
 }
 
 static void add_row(const comparison *work, size_t row, size_t thread, piece *sums)
@@ -193,6 +196,8 @@ static void add_sample(qd_fidelity *fidelity, const piece *pieces, size_t piece_
     piece own = {0};
     for (size_t i = 0; i < piece_count; i++) {
         add_energies(&own.energies, pieces[i].energies);
+        fidelity->source_mistakes.lost += pieces[i].mistakes.lost;
+        fidelity->source_mistakes.of += pieces[i].mistakes.of;
         for (qd_metric metric = 0; metric < QD_METRIC_COUNT; metric++) {
             own.shares[metric].lost += pieces[i].shares[metric].lost;
             own.shares[metric].of += pieces[i].shares[metric].of;
@@ -208,6 +213,7 @@ static void add_sample(qd_fidelity *fidelity, const piece *pieces, size_t piece_
 static qd_status compare(qd_fidelity *fidelity, comparison *work, qd_threads *threads, qd_error *err)
 {
     const qd_output_rows *rows = &work->rows;
+    fidelity->classes = rows->width;
     bool converts = work->want->dtype != QD_F32 || work->got->dtype != QD_F32;
     work->room_per_side = rows->width * (converts + (work->format.kind == QD_NOT_SCORES ? 0U : 2U));
     work->piece_rows = qd_grain(rows->width);

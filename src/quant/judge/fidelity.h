@@ -26,6 +26,8 @@ typedef struct qd_fidelity {
     bool may_be_logits; /* It comes straight from a Gemm or MatMul, or a budget says that it is class scores. */
     qd_scores scores;   /* Settled by the first feed with a signal. */
     qd_tally tallies[QD_METRIC_COUNT];
+    qd_share source_mistakes; /* Of the rows that have a label. */
+    size_t classes;
     size_t misshapen_feeds; /* In which the two had different shapes, and could not be compared. */
 } qd_fidelity;
 

@@ -9,7 +9,8 @@
 #include "quant/judge/weight_bits.h"
 
 enum {
-    FIRST_RARE_OPSET = 28
+    FIRST_RARE_OPSET = 28,
+    FEWEST_TELLING_LABELS = 8,
 };
 
 /* Below this, the noise is a third of the signal's amplitude, and a task's score nearly always suffers. */
@@ -17,6 +18,9 @@ static const double poor_sqnr_db = 10;
 
 /* Where only size was asked for, a ratio of times under this is taken for the noise of the clock. */
 static const double notably_slower = 1.5;
+
+/* A source that makes this share of the mistakes of blind guessing is not being asked what it was taught. */
+static const double guesswork = 0.9;
 
 static double figure_of(const qd_fidelity *fidelity, qd_metric metric)
 {
@@ -131,6 +135,20 @@ static void warn_of_opset(qd_workshop *shop, const qd_findings *findings)
                 findings->graph->opset, FIRST_RARE_OPSET - 1);
 }
 
+/* With wrong labels nothing is ever lost, so any limit on accuracy would be met. */
+static void warn_of_labels(qd_workshop *shop, const char *name, const qd_fidelity *fidelity)
+{
+    qd_share mistakes = fidelity->source_mistakes;
+    if (mistakes.of < FEWEST_TELLING_LABELS ||
+        mistakes.lost <= guesswork * mistakes.of * (1 - 1.0 / (double)fidelity->classes))
+        return;
+    qd_warn(
+        shop,
+        "the source's output '%s' agrees with only %.0f of %.0f labels, so the drop in accuracy means little; check "
+        "that the labels number the classes as the model does, and that the inputs are prepared as in training",
+        name, mistakes.of - mistakes.lost, mistakes.of);
+}
+
 static void warn_of_output(qd_workshop *shop, const char *name, const qd_fidelity *fidelity)
 {
     double sqnr_db = figure_of(fidelity, QD_METRIC_SQNR);
@@ -144,6 +162,7 @@ static void warn_of_output(qd_workshop *shop, const char *name, const qd_fidelit
                 "output '%s' is far from the source's (%.1f dB); try a rule that keeps the layers with the lowest "
                 "sqnr_db, or precision 'w8'",
                 name, sqnr_db);
+    warn_of_labels(shop, name, fidelity);
     if (fidelity->misshapen_feeds > 0)
         qd_warn(shop,
                 "output '%s' had another shape than the source's in %zu feeds, which its figures leave out; judge it "

@@ -1,0 +1,13 @@
+/* A collection of JPEG and PNG files as a dataset. Their headers are read when it is opened, and their pixels one image
+ * at a time. Since images may differ in size, it gives whole feeds. */
+#ifndef QD_DATA_IMAGES_IMAGES_H
+#define QD_DATA_IMAGES_IMAGES_H
+
+#include "data/source.h"
+
+extern const qd_format qd_format_images;
+
+/* Going by names alone. The files of annotations that come with images often outnumber them. */
+bool qd_is_image_collection(const qd_collection *collection);
+
+#endif
