@@ -1,1 +1,1 @@
-"""Benchmarks of quantd against ONNX Runtime. Start them with bench/run; docs/development.md describes each."""
+"""Benchmarks of quantd against ONNX Runtime. Start them with bench/run; docs/benchmarks.md describes each."""

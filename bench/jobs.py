@@ -33,7 +33,7 @@ def get_cases(options: argparse.Namespace) -> list[Case]:
     cases = [Case(name) for name in options.cases]
     if missing := [case.name for case in cases if not case.is_built]:
         if not (options.data and options.data.is_dir()):
-            sys.exit(f"name the data folder, to build {', '.join(missing)} from; docs/development.md describes it")
+            sys.exit(f"name the data folder, to build {', '.join(missing)} from; docs/benchmarks.md describes it")
         command = [str(Path(__file__).with_name("run")), "zoo", str(options.data), "--cases", *missing]
         subprocess.run(command, stdout=sys.stderr, check=True)
     return cases

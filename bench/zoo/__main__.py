@@ -29,7 +29,7 @@ BUILDERS: dict[str, Callable[[Case, Path], None]] = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run zoo", description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of photos and text that docs/development.md describes")
+    parser.add_argument("data", type=Path, help="the folder of photos and text that docs/benchmarks.md describes")
     parser.add_argument("--cases", nargs="+", choices=NAMES + DECODERS, default=NAMES + DECODERS)
     options = parser.parse_args()
     for case in map(Case, options.cases):
