@@ -13,12 +13,14 @@ export function isLive(job) {
 }
 
 /**
- * The jobs in a stream, until it ends or breaks.
+ * The jobs in a stream, until it ends or breaks, or the tab is hidden. A browser has six connections for all its tabs,
+ * so those in the background must not hold one.
  * @param {Response} response
  * @returns {AsyncGenerator<Job>}
  */
 async function* eventsOf(response) {
   const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
+  document.addEventListener('visibilitychange', () => reader.cancel().catch(() => {}), { once: true });
   let unread = '';
   for (;;) {
     const piece = await reader.read().catch(() => null);
@@ -40,6 +42,7 @@ async function* eventsOf(response) {
  */
 export async function follow(id, onChange, signal) {
   for (;;) {
+    while (document.hidden) await pause(RECONNECT_MS);
     for await (const job of eventsOf(await read(`jobs/${id}/events`, signal))) {
       if (!isLive(job)) return job;
       onChange(job);

@@ -17,7 +17,7 @@ export function verdict({ error }, report) {
   if (error) return notice('bad', 'The job failed', error.detail, ' ', make('code', {}, `(${error.code})`));
   if (!report) return notice('plain', 'The job was cancelled');
   if (report.budget) return notice('good', 'The budget is met');
-  if (report.fidelity) return notice('good', 'The model is ready', 'There was no budget, so judge it by the figures.');
+  if (report.fidelity) return notice('plain', 'The model is ready', 'There was no budget, so judge it by the figures.');
   return notice('warning', 'The model is ready, but not measured', 'Give a job data to see what it costs in accuracy.');
 }
 

@@ -180,6 +180,9 @@ class Browser:
     def tabs(self):
         return self.ask("GET", "/window/handles")
 
+    def new_tab(self):
+        self.switch_to(self.ask("POST", "/window/new", type="tab")["handle"])
+
     def switch_to(self, tab):
         self.ask("POST", "/window", handle=tab)
 

@@ -360,6 +360,19 @@ def test_a_job_is_followed_through_a_restart_and_can_be_cancelled(console):
     assert service.job(job)["state"] == "cancelled"
 
 
+def test_a_hidden_tab_lets_go_of_its_connection_and_catches_up(console):
+    service, browser = console.service, console.browser
+    job = submit_slow_job(service)
+    service.freeze(job)
+    console.visit(f"/jobs/{job}", "running")
+    until(lambda: any(url.endswith("/events") for url in browser.requests()))
+    browser.new_tab()
+    until(lambda: f"path=/jobs/{job}/events" in service.log())  # A request is logged once it has ended.
+    service.post(f"/jobs/{job}/cancel")
+    browser.switch_to(browser.home)
+    console.wait_for("The job was cancelled")
+
+
 def test_a_failed_job_gives_its_cause(console):
     service = console.service
     missed = finished(service, "failed", precision="int8", budget={"min_sqnr_db": 150, "min_cosine": 0.5})
