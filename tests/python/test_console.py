@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
+from PIL import Image
 
 from browser import DOWN, ENTER, ESCAPE, SPACE, TAB
 from service import OPENAPI, Service, dense_inputs, dense_model, digest, npz, submit_slow_job, until
@@ -261,6 +262,34 @@ def test_a_folder_goes_as_a_tar(console, files):
     console.click("New job")
     console.field("calibration-folder").choose(files / "feeds")
     assert console.start_job()["inputs"] == job["inputs"]
+
+
+def test_photos_are_prepared_by_a_preprocessor_config_or_by_the_fields(console, files, rng):
+    weights = {"w": rng.standard_normal((8, 3, 3, 3), np.float32)}
+    ports = {"x": ("float32", ["n", 3, 8, 8])}, {"y": ("float32", ["n", 8, 6, 6])}
+    onnx.save(make_model([helper.make_node("Conv", ["x", "w"], ["y"])], *ports, weights), files / "conv.onnx")
+    (files / "photos").mkdir()
+    for index in range(8):
+        Image.fromarray(rng.integers(0, 256, (12, 16, 3), np.uint8)).save(files / "photos" / f"{index}.png")
+    processor = {"do_resize": True, "size": {"height": 8, "width": 8}, "do_normalize": True}
+    processor |= {"image_mean": [0.25] * 3, "image_std": [0.5] * 3}
+    (files / "photos" / "preprocessor_config.json").write_text(json.dumps(processor), encoding="utf-8-sig")
+
+    console.visit("/", "New job")
+    console.field("model").choose(files / "conv.onnx")
+    console.field("calibration-folder").choose(files / "photos")
+    console.wait_for("Photos are prepared as")
+    console.select("precision", "int8")
+    assert console.config()["preprocess"] == processor
+    by_file = console.start_job()
+
+    console.click("New job")
+    console.click("Forget that file")
+    console.click("Preparing photos")
+    for key, text in ("resize", "8x8"), ("mean", "0.25, 0.25, 0.25"), ("std", "0.5"):
+        console.field(f"preprocess.{key}").type(text)
+    assert console.config()["preprocess"] == {"resize": [8, 8], "mean": [0.25] * 3, "std": 0.5}
+    assert console.start_job()["result"] == by_file["result"]
 
 
 def test_the_fields_and_the_json_are_one_config(console):
