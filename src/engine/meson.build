@@ -1,6 +1,7 @@
 core_sources += files(
   'annotate.c',
   'binding.c',
+  'binding_cache.c',
   'binding_memory.c',
   'check.c',
   'checkpoint.c',

@@ -1,19 +1,13 @@
-/* Running a program: finding or making the binding for the inputs' shapes, and walking its steps. */
-#include <string.h>
-
+/* Running a program: walking the steps of the binding for the inputs' shapes. */
 #include "base/allowance.h"
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "engine/binding.h"
+#include "engine/binding_cache.h"
 #include "engine/checkpoint.h"
 #include "engine/offload.h"
 #include "graph/residence.h"
 #include "ops/call.h"
 #include "ops/control/host.h"
-
-enum {
-    MOST_BINDINGS = 16
-};
 
 typedef struct block {
     uint8_t *data;
@@ -25,8 +19,7 @@ struct qd_session {
     qd_session **bodies; /* One for each of the program's, from its first run on. */
     const qd_program *program;
     qd_threads *threads;
-    qd_binding *bindings[MOST_BINDINGS]; /* The one used last comes first. They share the two blocks. */
-    size_t growing_runs;                 /* How many runs in a row have had inputs a step longer than the run before. */
+    qd_binding_cache cache; /* Its bindings share the two blocks. */
     block memory;
     block scratch;
     qd_offload *offload; /* NULL if the program is for the CPU. */
@@ -66,10 +59,7 @@ qd_status qd_session_create(const qd_program *program, qd_threads *threads, qd_s
 /* Frees what its runs have gathered. */
 static void shed(qd_session *session)
 {
-    for (size_t i = 0; i < MOST_BINDINGS; i++) {
-        qd_binding_destroy(session->bindings[i]);
-        session->bindings[i] = NULL;
-    }
+    qd_binding_cache_clear(&session->cache);
     for (size_t i = 0; i < session->program->bodies.count; i++) {
         qd_session_destroy(session->bodies[i]);
         session->bodies[i] = NULL;
@@ -127,74 +117,6 @@ static qd_status check_input(const qd_port *port, const qd_tensor *input, qd_err
         return qd_fail(err, QD_INVALID_DATA, "input '%s' has shape %s, and the model takes %s (-1 is any size)", name,
                        qd_shape_format(&input->shape).text, qd_shape_format(&port->shape).text);
     QD_TRY_IN(qd_shape_check(&input->shape, QD_INVALID_DATA, err), err, "input '%s'", name);
-    return QD_OK;
-}
-
-static bool is_bound_to(const qd_binding *binding, const qd_graph *graph, const qd_tensor *inputs)
-{
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const qd_tensor *bound = &binding->tensors[graph->inputs.items[i].value->id];
-        if (bound->dtype != inputs[i].dtype || !qd_shape_equal(&bound->shape, &inputs[i].shape))
-            return false;
-    }
-    return true;
-}
-
-/* Whether no axis is shorter, or more than one longer: as with a cache that has gained a token. */
-static bool is_a_step_past(const qd_binding *binding, const qd_graph *graph, const qd_tensor *inputs)
-{
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        const qd_shape *bound = &binding->tensors[graph->inputs.items[i].value->id].shape;
-        if (bound->rank != inputs[i].shape.rank)
-            return false;
-        for (int axis = 0; axis < bound->rank; axis++)
-            if (inputs[i].shape.dims[axis] != bound->dims[axis] && inputs[i].shape.dims[axis] != bound->dims[axis] + 1)
-                return false;
-    }
-    return true;
-}
-
-/* The place of the binding for these shapes or, if there is none, of the one to give up for it. A generation never
- * comes back to a shape, so it keeps updating one binding and leaves the others alone. */
-static size_t find_binding(qd_session *session, const qd_tensor *inputs)
-{
-    const qd_graph *graph = session->program->graph;
-    qd_binding *const *cache = session->bindings;
-    size_t at = 0;
-    for (; at < MOST_BINDINGS && cache[at]; at++) {
-        if (is_bound_to(cache[at], graph, inputs)) {
-            session->growing_runs = 0;
-            return at;
-        }
-    }
-    session->growing_runs = at > 0 && is_a_step_past(cache[0], graph, inputs) ? session->growing_runs + 1 : 0;
-    return session->growing_runs > 1 ? 0 : QD_MIN(at, (size_t)MOST_BINDINGS - 1);
-}
-
-static qd_status recycle(qd_session *session, size_t at, const qd_tensor *inputs, qd_error *err)
-{
-    qd_binding **cache = session->bindings;
-    qd_status status = qd_binding_update(cache[at], session->program, inputs, err);
-    if (status != QD_OK) {
-        qd_binding_destroy(cache[at]);
-        memmove(cache + at, cache + at + 1, (MOST_BINDINGS - 1 - at) * sizeof *cache);
-        cache[MOST_BINDINGS - 1] = NULL;
-    }
-    return status;
-}
-
-/* Leaves the binding for these shapes at the front of the cache. */
-static qd_status bind(qd_session *session, const qd_tensor *inputs, qd_error *err)
-{
-    qd_binding **cache = session->bindings;
-    size_t at = find_binding(session, inputs);
-    if (!cache[at])
-        QD_TRY(qd_binding_create(session->program, inputs, session->threads, &cache[at], err));
-    else if (!is_bound_to(cache[at], session->program->graph, inputs))
-        QD_TRY(recycle(session, at, inputs, err));
-    qd_binding *binding = cache[at];
-    memmove(cache + 1, cache, at * sizeof *cache);
-    cache[0] = binding;
     return QD_OK;
 }
 
@@ -281,7 +203,7 @@ static void release_late_tensors(qd_binding *binding)
 static qd_status tell_observer(qd_session *session, size_t index, double started_ms, const qd_device_call *on_device,
                                qd_error *err)
 {
-    const qd_call *call = &session->bindings[0]->steps[index].call;
+    const qd_call *call = &session->cache.bindings[0]->steps[index].call;
     if (index < session->told_steps || (call->op->flags & QD_OP_RUNS_BODIES))
         return QD_OK;
     if (on_device && session->is_timed)
@@ -327,17 +249,17 @@ static const qd_tensor *gather_outputs(qd_session *session)
 {
     const qd_graph *graph = session->program->graph;
     for (size_t i = 0; i < graph->outputs.count; i++)
-        session->outputs[i] = qd_borrow(&session->bindings[0]->tensors[graph->outputs.items[i].value->id]);
+        session->outputs[i] = qd_borrow(&session->cache.bindings[0]->tensors[graph->outputs.items[i].value->id]);
     return session->outputs;
 }
 
 static qd_status run(qd_session *session, const qd_tensor *inputs, const qd_tensor **outputs, qd_error *err)
 {
     const qd_graph *graph = session->program->graph;
-    release_late_tensors(session->bindings[0]);
-    QD_TRY(bind(session, inputs, err));
+    release_late_tensors(session->cache.bindings[0]);
+    QD_TRY(qd_binding_cache_fit(&session->cache, session->program, inputs, session->threads, err));
 
-    qd_binding *binding = session->bindings[0];
+    qd_binding *binding = session->cache.bindings[0];
     QD_TRY(reserve(&session->memory, binding->memory_bytes, err));
     QD_TRY(reserve(&session->scratch, binding->scratch_bytes, err));
     for (size_t i = 0; i < graph->inputs.count; i++)
@@ -381,7 +303,7 @@ qd_status qd_session_run(qd_session *session, const qd_tensor *inputs, const qd_
 
 static qd_status run_rest(qd_session *session, const qd_checkpoint *checkpoint, qd_error *err)
 {
-    qd_binding *binding = session->bindings[0];
+    qd_binding *binding = session->cache.bindings[0];
     for (size_t i = checkpoint->step + 1; i < binding->step_count; i++) {
         if (!checkpoint->leads_to_outputs[i])
             continue;
@@ -395,7 +317,7 @@ static qd_status run_rest(qd_session *session, const qd_checkpoint *checkpoint, 
 static qd_status look_ahead(qd_session *session, qd_outputs_visitor *visit, void *context, qd_error *err)
 {
     qd_checkpoint checkpoint;
-    QD_TRY(qd_checkpoint_take(&checkpoint, session->bindings[0], session->observed_step, err));
+    QD_TRY(qd_checkpoint_take(&checkpoint, session->cache.bindings[0], session->observed_step, err));
     qd_step_observer *observer = session->observer;
     session->observer = NULL;
     qd_status status = run_rest(session, &checkpoint, err);
