@@ -19,7 +19,6 @@ unit_tests = [
   'head_kernels',
   'http',
   'json_text',
-  'kernels',
   'norm_kernels',
   'onnx',
   'outbox',
@@ -33,8 +32,11 @@ unit_tests = [
   'store',
   'strips',
   'text_data',
+  'threads',
+  'tiles',
   'upkeep',
   'uri',
+  'vectors',
   'winograd',
 ]
 

@@ -136,10 +136,7 @@ static void mutated_files_are_refused_or_unharmed(void **state)
     size_t unharmed = 0;
     for (size_t round = 0; round < rounds; round++) {
         memcpy(mutant, file->data, file->bytes);
-        for (size_t edit = 0; edit <= round % 3; edit++) {
-            size_t at = random_below(file->bytes);
-            mutant[at] = round % 2 ? (uint8_t)random_bits() : mutant[at] ^ (uint8_t)(1U << random_below(8));
-        }
+        mutate(mutant, file->bytes, round);
         assert_ok(qd_file_write(path, mutant, file->bytes, QD_NO_SYNC, &err));
         qd_dataset *dataset;
         if (open_sample(-1, SAMPLES, &dataset) == QD_OK) {

@@ -3,14 +3,11 @@
 #include "base/memory.h"
 #include "kernels/qgemm/qgemm.h"
 #include "kernels/span_coding.h"
-#include "testing.h"
+#include "pools.h"
 
 enum {
     MOST_THREADS = 4
 };
-
-static qd_error err;
-static qd_threads *pools[MOST_THREADS];
 
 /* Operands */
 
@@ -60,7 +57,7 @@ static qd_output_stage random_stage(size_t m, size_t n)
 static uint8_t *round_rows(const qd_row_rounding *rounding, const float *values, size_t rows)
 {
     uint8_t *spans = fenced(rows, qd_span_row_bytes(rounding->form, rounding->k));
-    qd_round_rows(rounding, values, rows, spans, pools[random_below(MOST_THREADS)]);
+    qd_round_rows(rounding, values, rows, spans, random_pool());
     return spans;
 }
 
@@ -113,7 +110,7 @@ static void check_results(const qd_qgemm_size *size, const qd_qgemm_problem *pro
 
 static void multiply(const qd_qgemm_size *size, qd_qgemm_problem problem)
 {
-    qd_threads *threads = pools[random_below(MOST_THREADS)];
+    qd_threads *threads = random_pool();
     qd_packed_groups *packed = random_flag() ? qd_groups_pack(problem.grouped, size->spans) : NULL;
     problem.packed_groups = packed;
     qd_qgemm(size, qd_qgemm_only_problem, &problem, threads, fenced(qd_qgemm_scratch_bytes(size, threads), 1));
@@ -292,7 +289,7 @@ static void check_coding(const qd_block_format *format, size_t rows, size_t k)
     qd_span_form form = coding.form;
     float *values = awkward_floats(rows * k);
     uint8_t *spans = fenced(rows, qd_span_row_bytes(form, k));
-    qd_code_rows(&coding, values, rows, k, spans, pools[random_below(MOST_THREADS)]);
+    qd_code_rows(&coding, values, rows, k, spans, random_pool());
     qd_block_round(format, (qd_block_extent){rows, k, 1}, values, values, NULL);
     for (size_t row = 0; row < rows; row++, spans += qd_span_row_bytes(form, k)) {
         float sum = 0;
@@ -360,10 +357,5 @@ int main(void)
         cmocka_unit_test(spans_hold_the_values_of_their_format),
         cmocka_unit_test(small_codes_change_no_bit),
     };
-    for (size_t i = 0; i < MOST_THREADS; i++)
-        assert_ok(qd_threads_create(i + 1, &pools[i], &err));
-    int failures = run_for_each_tier(tests, QD_COUNT(tests));
-    for (size_t i = 0; i < MOST_THREADS; i++)
-        qd_threads_destroy(pools[i]);
-    return failures;
+    return run_for_each_tier_with_pools(tests, QD_COUNT(tests), MOST_THREADS);
 }

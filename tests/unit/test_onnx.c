@@ -168,10 +168,7 @@ static void mutated_files_are_refused_or_usable(void **state)
     size_t sound = 0;
     for (size_t round = 0; round < rounds; round++) {
         memcpy(mutant, file->data, file->bytes);
-        for (size_t edit = 0; edit <= round % 3; edit++) {
-            size_t at = random_below(file->bytes);
-            mutant[at] ^= (uint8_t)(round % 2 ? random_bits() : 1U << random_below(8));
-        }
+        mutate(mutant, file->bytes, round);
         use_if_sound(mutant, file->bytes, &sound);
     }
     assert_in_range(sound, rounds / 50, rounds / 2);

@@ -2,7 +2,7 @@
  * strides and the number of threads are drawn afresh for each product. */
 #include "kernels/qgemm/depthwise.h"
 #include "kernels/qgemm/qgemm.h"
-#include "testing.h"
+#include "pools.h"
 
 enum {
     MOST_PROBLEMS = 3,
@@ -28,7 +28,6 @@ typedef struct trial {
 } trial;
 
 static qd_error err;
-static qd_threads *pools[MOST_THREADS];
 
 /* Operands */
 
@@ -302,7 +301,7 @@ static void check(trial t)
         problems[i].packed = packed[i];
     }
 
-    qd_threads *threads = pools[random_below(MOST_THREADS)];
+    qd_threads *threads = random_pool();
     qd_qgemm(&t.size, describe, problems, threads, fenced(qd_qgemm_scratch_bytes(&t.size, threads), 1));
     for (size_t i = 0; i < t.size.count; i++) {
         size_t bytes = extent(t.size.m, problems[i].output.stride, t.size.n) * element_bytes(t.output);
@@ -465,7 +464,7 @@ static void check_depthwise(qd_depthwise_size size)
 
     qd_depthwise_weights *weights;
     size_t scratch_bytes;
-    qd_threads *threads = pools[random_below(MOST_THREADS)];
+    qd_threads *threads = random_pool();
     assert_ok(qd_depthwise_pack(&b, t.size.k, (size_t)size.window->axes[2].kernel, n, &weights, &err));
     assert_true(qd_depthwise_scratch_bytes(&size, threads, &scratch_bytes));
     qd_depthwise_problem problem = {size, dense.a.data, dense.a.coding, weights, dense.output};
@@ -528,10 +527,5 @@ int main(void)
         cmocka_unit_test(depthwise_convolutions),
         cmocka_unit_test(wide_depthwise_windows),
     };
-    for (size_t i = 0; i < MOST_THREADS; i++)
-        assert_ok(qd_threads_create(i + 1, &pools[i], &err));
-    int failures = run_for_each_tier(tests, QD_COUNT(tests));
-    for (size_t i = 0; i < MOST_THREADS; i++)
-        qd_threads_destroy(pools[i]);
-    return failures;
+    return run_for_each_tier_with_pools(tests, QD_COUNT(tests), MOST_THREADS);
 }

@@ -1,7 +1,7 @@
 /* Winograd's method: each transform against the scalar one, and whole convolutions against a direct sum. */
 #include "kernels/qgemm/winograd.h"
 #include "kernels/tiers.h"
-#include "testing.h"
+#include "pools.h"
 
 enum {
     MOST_THREADS = 3,
@@ -10,7 +10,6 @@ enum {
 };
 
 static qd_error err;
-static qd_threads *pools[MOST_THREADS];
 
 static qd_winograd_kernels reference(void)
 {
@@ -154,7 +153,7 @@ static void check_layer(const layer *conv)
         .coding = conv->coding,
         .output = {.kind = QD_OUTPUT_SUMS, .data = sums, .stride = filters},
     };
-    qd_threads *threads = pools[random_below(MOST_THREADS)];
+    qd_threads *threads = random_pool();
     qd_winograd(&problem, threads, fenced(qd_winograd_scratch_bytes(&problem.size, threads), 1));
     qd_winograd_destroy(weights);
     for (size_t i = 0; i < pixels * filters; i++)
@@ -238,11 +237,5 @@ int main(void)
         cmocka_unit_test(other_weights_are_refused),
         cmocka_unit_test(only_wide_layers_on_large_images_pay),
     };
-    for (size_t i = 1; i < MOST_THREADS; i++)
-        if (qd_threads_create(i + 1, &pools[i], &err) != QD_OK)
-            return 1;
-    int failures = run_for_each_tier(tests, QD_COUNT(tests));
-    for (size_t i = 1; i < MOST_THREADS; i++)
-        qd_threads_destroy(pools[i]);
-    return failures;
+    return run_for_each_tier_with_pools(tests, QD_COUNT(tests), MOST_THREADS);
 }

@@ -79,6 +79,15 @@ static inline uint8_t random_code(void)
     return random_below(4) == 0 ? ends[random_below(4)] : (uint8_t)random_bits();
 }
 
+/* Spoils one to three bytes: a bit of each in even rounds, and any of their bits in odd ones. */
+static inline void mutate(uint8_t *data, size_t bytes, size_t round)
+{
+    for (size_t edit = 0; edit <= round % 3; edit++) {
+        size_t at = random_below(bytes);
+        data[at] ^= (uint8_t)(round % 2 ? random_bits() : 1U << random_below(8));
+    }
+}
+
 static inline qd_coding random_coding(float scale)
 {
     return (qd_coding){scale, random_code(), 0, UINT8_MAX, qd_sign_flip(random_flag())};
