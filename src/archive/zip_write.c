@@ -1,9 +1,10 @@
 /* Writing zip files. Every record takes its zip64 form, so that small and large files go the same way. */
 #include "archive/zip.h"
 
-#include <jansson.h>
 #include <string.h>
 #include <zlib.h>
+
+#include "base/utf8.h"
 
 enum {
     VERSION_ZIP64 = 45,
@@ -37,20 +38,12 @@ static void put(qd_zip_writer *writer, uint64_t number, size_t bytes)
         put_bytes(writer, &(uint8_t){(uint8_t)(number >> 8 * i)}, 1);
 }
 
-/* Python cannot open a file that claims UTF-8 falsely, and a tensor's name may be any bytes. */
-static bool is_utf8(const char *text)
-{
-    json_t *string = json_string(text);
-    bool valid = string != NULL;
-    json_decref(string);
-    return valid;
-}
-
 /* The fields that a member's header and its directory entry share. */
 static void put_description(qd_zip_writer *writer, const qd_zip_member *member, size_t wide_fields)
 {
     put(writer, VERSION_ZIP64, 2);
-    put(writer, is_utf8(member->name) ? FLAG_UTF8 : 0, 2);
+    /* Python cannot open a file that claims UTF-8 falsely, and a tensor's name may be any bytes. */
+    put(writer, qd_is_utf8(member->name) ? FLAG_UTF8 : 0, 2);
     put(writer, 0, 2); /* Stored. */
     put(writer, 0, 2); /* Midnight. */
     put(writer, FIRST_OF_1980, 2);

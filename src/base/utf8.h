@@ -25,4 +25,14 @@ static inline size_t qd_utf8_sequence_bytes(const unsigned char *text)
     return point >= shortest[bytes] && point <= 0x10ffff && !surrogate ? bytes : 0;
 }
 
+static inline bool qd_is_utf8(const char *text)
+{
+    for (size_t bytes; *text; text += bytes) {
+        bytes = qd_utf8_sequence_bytes((const unsigned char *)text);
+        if (bytes == 0)
+            return false;
+    }
+    return true;
+}
+
 #endif
