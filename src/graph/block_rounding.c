@@ -1,8 +1,6 @@
 /* Each step has its twin in formats/blocks.h. All of them are exact, or round once just where the twin does. */
 #include "graph/block_rounding.h"
 
-#include "graph/attr.h"
-
 static qd_value *build_int(const qd_builder *b, int64_t number)
 {
     return qd_build_ints(b, &number, 1);
@@ -11,12 +9,6 @@ static qd_value *build_int(const qd_builder *b, int64_t number)
 static qd_value *apply(const qd_builder *b, const char *op, qd_value *value, float number)
 {
     return QD_BUILD(b, op, value, qd_build_float(b, number));
-}
-
-static qd_value *with_attr(qd_node *node, const char *name, int64_t number)
-{
-    qd_attr_set_int(node, name, number);
-    return qd_node_output(node, 0);
 }
 
 static qd_value *build_clip(const qd_builder *b, qd_value *value, float least, float most)
@@ -140,17 +132,17 @@ static qd_value *build_rounded_boxes(const qd_builder *b, const qd_block_format 
 
 static qd_value *build_sizes_from(const qd_builder *b, qd_value *value, int64_t axis)
 {
-    return with_attr(QD_BUILD_NODE(b, "Shape", value), "start", axis);
+    return qd_with_int(QD_BUILD_NODE(b, "Shape", value), "start", axis);
 }
 
 static qd_value *build_appended(const qd_builder *b, const int64_t *list, size_t count, qd_value *last)
 {
-    return with_attr(QD_BUILD_NODE(b, "Concat", qd_build_ints(b, list, count), last), "axis", 0);
+    return qd_with_int(QD_BUILD_NODE(b, "Concat", qd_build_ints(b, list, count), last), "axis", 0);
 }
 
 static qd_value *build_reshaped_like(const qd_builder *b, qd_value *value, qd_value *model)
 {
-    return with_attr(QD_BUILD_NODE(b, "Reshape", value, QD_BUILD(b, "Shape", model)), "allowzero", 1);
+    return qd_with_int(QD_BUILD_NODE(b, "Reshape", value, QD_BUILD(b, "Shape", model)), "allowzero", 1);
 }
 
 static qd_value *build_reshaped(const qd_builder *b, qd_value *value, const int64_t *sizes, size_t rank)
@@ -192,7 +184,7 @@ qd_value *qd_build_block_rounding(const qd_builder *b, qd_value *x, const qd_blo
 {
     if (x && axis >= 0 && axis == x->rank - 1)
         axis = -1;
-    qd_value *rows = with_attr(QD_BUILD_NODE(b, "Flatten", x), "axis", axis);
+    qd_value *rows = qd_with_int(QD_BUILD_NODE(b, "Flatten", x), "axis", axis);
     qd_value *width = build_sizes_from(b, rows, 1);
     qd_value *stride = build_stride(b, x, axis);
     qd_value *box_width = QD_BUILD(b, "Mul", stride, build_int(b, (int64_t)format->box_size));

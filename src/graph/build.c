@@ -1,7 +1,8 @@
 #include "graph/build.h"
 
-#include <stdio.h>
 #include <string.h>
+
+#include "graph/attr.h"
 
 qd_builder qd_builder_before(qd_node *node)
 {
@@ -36,6 +37,23 @@ qd_node *qd_build_node(const qd_builder *builder, const char *op, qd_value *cons
     return node;
 }
 
+qd_value *qd_with_int(qd_node *node, const char *name, int64_t number)
+{
+    qd_attr_set_int(node, name, number);
+    return qd_node_output(node, 0);
+}
+
+qd_value *qd_with_ints(qd_node *node, const char *name, qd_shape list)
+{
+    qd_attr_set_ints(node, name, list.dims, (size_t)list.rank);
+    return qd_node_output(node, 0);
+}
+
+qd_value *qd_build_cast(const qd_builder *builder, qd_value *value, qd_dtype to)
+{
+    return qd_with_int(QD_BUILD_NODE(builder, "Cast", value), "to", to);
+}
+
 qd_value *qd_build_tensor(const qd_builder *builder, const char *role, qd_tensor *tensor)
 {
     qd_value *value = qd_build_value(builder, role);
@@ -53,6 +71,17 @@ qd_value *qd_build_constant(const qd_builder *builder, const char *role, qd_dtyp
         return NULL;
     }
     return qd_build_tensor(builder, role, &copy);
+}
+
+qd_value *qd_build_blank(const qd_builder *builder, const char *role, qd_dtype dtype, qd_shape shape)
+{
+    qd_tensor blank;
+    qd_error ignored;
+    if (qd_tensor_init(&blank, dtype, &shape, &ignored) != QD_OK) {
+        builder->graph->arena.failed = true;
+        return NULL;
+    }
+    return qd_build_tensor(builder, role, &blank);
 }
 
 qd_value *qd_build_float(const qd_builder *builder, float scalar)

@@ -33,12 +33,21 @@ qd_node *qd_build_node(const qd_builder *builder, const char *op, qd_value *cons
 /* Likewise, but yields the output. */
 #define QD_BUILD(builder, op, ...) qd_node_output(QD_BUILD_NODE(builder, op, __VA_ARGS__), 0)
 
+/* Each gives a node that has just been built an attribute, and yields its first output. */
+qd_value *qd_with_int(qd_node *node, const char *name, int64_t number);
+qd_value *qd_with_ints(qd_node *node, const char *name, qd_shape list);
+
+qd_value *qd_build_cast(const qd_builder *builder, qd_value *value, qd_dtype to);
+
 /* A constant called "STEM_ROLE". Takes over the tensor's reference, even on failure, and zeroes `*tensor`. */
 qd_value *qd_build_tensor(const qd_builder *builder, const char *role, qd_tensor *tensor);
 
 /* Likewise from a copy of `data`. */
 qd_value *qd_build_constant(const qd_builder *builder, const char *role, qd_dtype dtype, qd_shape shape,
                             const void *data);
+
+/* Likewise, with elements that the caller is still to write. */
+qd_value *qd_build_blank(const qd_builder *builder, const char *role, qd_dtype dtype, qd_shape shape);
 
 qd_value *qd_build_float(const qd_builder *builder, float scalar);
 qd_value *qd_build_ints(const qd_builder *builder, const int64_t *list, size_t count);

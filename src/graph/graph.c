@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/numbers.h"
 #include "graph/body.h"
 
 qd_graph *qd_graph_create(void)

@@ -58,4 +58,14 @@ void qd_rewrite(qd_graph *graph, const qd_rule *rules, size_t count);
 /* The number in a float32 constant of rank 0, or in a list of one. */
 bool qd_value_is_number(const qd_value *value, float *number);
 
+/* A list of operators, for qd_node_is_among. */
+#define QD_OPS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+static inline bool qd_node_is_among(const qd_node *node, const char *const *ops)
+{
+    while (*ops && !qd_node_is(node, *ops))
+        ops++;
+    return *ops != NULL;
+}
+
 #endif

@@ -6,14 +6,7 @@
 #include "graph/pattern.h"
 #include "ops/registry.h"
 
-#define IS_ANY_OF(node, ...) is_any_of(node, (const char *const[]){__VA_ARGS__, NULL})
-
-static bool is_any_of(const qd_node *node, const char *const *ops)
-{
-    while (*ops && !qd_node_is(node, *ops))
-        ops++;
-    return *ops != NULL;
-}
+#define IS_ANY_OF(node, ...) qd_node_is_among(node, QD_OPS(__VA_ARGS__))
 
 static bool has_text(const qd_node *node, const char *attribute, const char *fallback, const char *text)
 {

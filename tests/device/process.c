@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/numbers.h"
 #include "tests/device/library.h"
 #include "tests/device/protocol.h"
 

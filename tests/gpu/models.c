@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "graph/attr.h"
 #include "graph/build.h"
 
 enum {
@@ -26,13 +25,10 @@ void fill_with_noise(const qd_tensor *tensor, float scale)
 
 static qd_value *noise(const qd_builder *b, qd_dtype dtype, qd_shape shape, float scale)
 {
-    qd_tensor tensor;
-    if (qd_tensor_init(&tensor, dtype, &shape, &(qd_error){0}) != QD_OK) {
-        b->graph->arena.failed = true;
-        return NULL;
-    }
-    fill_with_noise(&tensor, scale);
-    return qd_build_tensor(b, "weights", &tensor);
+    qd_value *value = qd_build_blank(b, "weights", dtype, shape);
+    if (value)
+        fill_with_noise(&value->constant, scale);
+    return value;
 }
 
 /* They keep the variance of what they multiply. */
@@ -57,12 +53,6 @@ static void end(const qd_builder *b, qd_value *y, qd_dtype dtype, qd_shape shape
     qd_graph_add_output(b->graph, &(qd_port){y, dtype, .has_shape = true, .shape = shape});
 }
 
-static qd_value *with_ints(qd_node *node, const char *name, qd_shape list)
-{
-    qd_attr_set_ints(node, name, list.dims, (size_t)list.rank);
-    return qd_node_output(node, 0);
-}
-
 static qd_value *reshaped(const qd_builder *b, qd_value *x, qd_shape shape)
 {
     return QD_BUILD(b, "Reshape", x, qd_build_ints(b, shape.dims, (size_t)shape.rank));
@@ -70,7 +60,7 @@ static qd_value *reshaped(const qd_builder *b, qd_value *x, qd_shape shape)
 
 static qd_value *transposed(const qd_builder *b, qd_value *x, qd_shape order)
 {
-    return with_ints(QD_BUILD_NODE(b, "Transpose", x), "perm", order);
+    return qd_with_ints(QD_BUILD_NODE(b, "Transpose", x), "perm", order);
 }
 
 static qd_value *dense(const qd_builder *b, qd_value *x, int64_t depth, int64_t columns)
@@ -86,8 +76,8 @@ static qd_value *convolved(const qd_builder *b, qd_value *x, qd_shape filters, i
     int64_t pad = side % 2 ? side / 2 : 0;
     qd_value *bias = noise(b, QD_F32, QD_SHAPE(filters.dims[0]), 0.1F);
     qd_node *conv = QD_BUILD_NODE(b, "Conv", x, weights(b, filters, filters.dims[1] * side * side), bias);
-    with_ints(conv, "pads", QD_SHAPE(pad, pad, pad, pad));
-    return with_ints(conv, "strides", QD_SHAPE(stride, stride));
+    qd_with_ints(conv, "pads", QD_SHAPE(pad, pad, pad, pad));
+    return qd_with_ints(conv, "strides", QD_SHAPE(stride, stride));
 }
 
 /* The transformer */
@@ -130,8 +120,7 @@ void make_vision_transformer(qd_graph *graph, const model_sizes *sizes)
     }
     x = normalized(b, x, width);
     qd_node *mean = QD_BUILD_NODE(b, "ReduceMean", x, qd_build_ints(b, (const int64_t[]){1}, 1));
-    qd_attr_set_int(mean, "keepdims", 0);
-    end(b, dense(b, qd_node_output(mean, 0), width, CLASSES), QD_F32, QD_SHAPE(-1, CLASSES));
+    end(b, dense(b, qd_with_int(mean, "keepdims", 0), width, CLASSES), QD_F32, QD_SHAPE(-1, CLASSES));
 }
 
 /* The others */
@@ -153,9 +142,9 @@ void make_residual_network(qd_graph *graph, const model_sizes *sizes)
     qd_value *x = begin(&builder, graph, QD_F32, QD_SHAPE(-1, 3, sizes->image, sizes->image));
     x = QD_BUILD(b, "Relu", convolved(b, x, QD_SHAPE(channels, 3, 7, 7), 2));
     qd_node *pool = QD_BUILD_NODE(b, "MaxPool", x);
-    with_ints(pool, "kernel_shape", QD_SHAPE(3, 3));
-    with_ints(pool, "pads", QD_SHAPE(1, 1, 1, 1));
-    x = with_ints(pool, "strides", QD_SHAPE(2, 2));
+    qd_with_ints(pool, "kernel_shape", QD_SHAPE(3, 3));
+    qd_with_ints(pool, "pads", QD_SHAPE(1, 1, 1, 1));
+    x = qd_with_ints(pool, "strides", QD_SHAPE(2, 2));
     for (int stage = 0; stage < sizes->layers / 3; stage++) {
         int64_t filters = stage > 0 ? 2 * channels : channels;
         x = residual_block(b, residual_block(b, x, channels, filters), filters, filters);

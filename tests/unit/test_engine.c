@@ -152,9 +152,8 @@ static void recent_shapes_are_remembered(void **state)
 {
     (void)state;
     qd_value *x = input("x", QD_F32, QD_SHAPE(-1));
-    qd_node *length = QD_BUILD_NODE(&b, "Cast", QD_BUILD(&b, "Shape", x));
-    qd_attr_set_int(length, "to", QD_F32);
-    output(QD_BUILD(&b, "Mul", x, length->outputs[0]));
+    qd_value *length = qd_build_cast(&b, QD_BUILD(&b, "Shape", x), QD_F32);
+    output(QD_BUILD(&b, "Mul", x, length));
     assert_ok(open_session());
 
     run_with_length(0);
@@ -303,23 +302,16 @@ static qd_value *gate_and_attend(qd_value *x)
     return QD_BUILD(&b, "MatMul", QD_BUILD(&b, "Softmax", QD_BUILD(&b, "MatMul", y, keys->outputs[0])), y);
 }
 
-static qd_value *cast(qd_value *x, qd_dtype to)
-{
-    qd_node *node = QD_BUILD_NODE(&b, "Cast", x);
-    qd_attr_set_int(node, "to", to);
-    return node->outputs[0];
-}
-
 /* Adds a row of a tied table that is large enough to be held narrow, and the signs of a product with that. */
 static qd_value *through_float16(qd_value *x)
 {
     static uint16_t ones[4096 * 4] = {0x3c00, 0x3c00};
     qd_value *table = qd_build_constant(&b, "table", QD_F16, QD_SHAPE(4096, 4), ones);
     qd_value *row = QD_BUILD(&b, "Gather", table, qd_build_ints(&b, &(int64_t){0}, 1));
-    qd_value *y = QD_BUILD(&b, "Add", cast(x, QD_F16), row);
+    qd_value *y = QD_BUILD(&b, "Add", qd_build_cast(&b, x, QD_F16), row);
     qd_value *scores = QD_BUILD(&b, "MatMul", y, QD_BUILD(&b, "Transpose", table));
     qd_value *signs = QD_BUILD(&b, "Sign", QD_BUILD(&b, "ReduceMax", scores));
-    return cast(QD_BUILD(&b, "Add", y, signs), QD_F32);
+    return qd_build_cast(&b, QD_BUILD(&b, "Add", y, signs), QD_F32);
 }
 
 /* Something for every pass to do. */

@@ -21,12 +21,7 @@ static float *floats_of(const qd_value *value, size_t count)
 static qd_value *build_floats(qd_node *node, const char *role, const qd_shape *shape)
 {
     qd_builder b = qd_builder_before(node);
-    qd_tensor tensor;
-    qd_error ignored;
-    if (qd_tensor_init(&tensor, QD_F32, shape, &ignored) == QD_OK)
-        return qd_build_tensor(&b, role, &tensor);
-    node->graph->arena.failed = true;
-    return NULL;
+    return qd_build_blank(&b, role, QD_F32, *shape);
 }
 
 bool qd_batch_norm_terms(qd_node *node, qd_channel_terms *terms)

@@ -1,7 +1,6 @@
 /* The graphs that vet a device. Those whose outputs are integers do no inexact arithmetic before them. */
 #include "base/numbers.h"
 #include "engine/vetting/vet.h"
-#include "graph/attr.h"
 
 enum {
     CHANNELS = 6,
@@ -17,49 +16,29 @@ static void expect(const qd_builder *b, qd_value *value, qd_dtype dtype)
 /* Floats from -1 to 1, or int8 codes. */
 static qd_value *noise(const qd_builder *b, qd_dtype dtype, qd_shape shape)
 {
-    qd_tensor tensor;
-    if (qd_tensor_init(&tensor, dtype, &shape, &(qd_error){0}) != QD_OK) {
-        b->graph->arena.failed = true;
-        return NULL;
-    }
-    for (size_t i = 0; i < qd_shape_count(&shape); i++) {
-        float number = qd_vetting_noise(i * 7 + b->graph->values.count);
+    size_t offset = b->graph->values.count;
+    qd_value *value = qd_build_blank(b, "noise", dtype, shape);
+    for (size_t i = 0; value && i < qd_shape_count(&shape); i++) {
+        float number = qd_vetting_noise(i * 7 + offset);
         if (dtype == QD_F32)
-            ((float *)tensor.data)[i] = number;
+            ((float *)value->constant.data)[i] = number;
         else
-            ((int8_t *)tensor.data)[i] = (int8_t)(number * INT8_MAX);
+            ((int8_t *)value->constant.data)[i] = (int8_t)(number * INT8_MAX);
     }
-    return qd_build_tensor(b, "noise", &tensor);
-}
-
-static qd_value *with_int(qd_node *node, const char *name, int64_t number)
-{
-    qd_attr_set_int(node, name, number);
-    return qd_node_output(node, 0);
-}
-
-static qd_value *with_ints(qd_node *node, const char *name, qd_shape list)
-{
-    qd_attr_set_ints(node, name, list.dims, (size_t)list.rank);
-    return qd_node_output(node, 0);
-}
-
-static qd_value *cast(const qd_builder *b, qd_value *x, qd_dtype to)
-{
-    return with_int(QD_BUILD_NODE(b, "Cast", x), "to", to);
+    return value;
 }
 
 /* A window of 3 by 3, with uneven strides and padding. */
 static qd_value *windowed(qd_node *node)
 {
-    with_ints(node, "kernel_shape", QD_SHAPE(3, 3));
-    with_ints(node, "strides", QD_SHAPE(1, 2));
-    return with_ints(node, "pads", QD_SHAPE(1, 0, 1, 1));
+    qd_with_ints(node, "kernel_shape", QD_SHAPE(3, 3));
+    qd_with_ints(node, "strides", QD_SHAPE(1, 2));
+    return qd_with_ints(node, "pads", QD_SHAPE(1, 0, 1, 1));
 }
 
 static qd_value *depthwise(qd_node *node)
 {
-    with_int(node, "group", CHANNELS);
+    qd_with_int(node, "group", CHANNELS);
     return windowed(node);
 }
 
@@ -74,15 +53,15 @@ static void build_functions(const qd_builder *b, qd_value *x)
         expect(b, QD_BUILD(b, binary[i], x, row), QD_F32);
     qd_value *is_less = QD_BUILD(b, "Less", x, row);
     expect(b, QD_BUILD(b, "Where", is_less, x, row), QD_F32);
-    expect(b, QD_BUILD(b, "Neg", cast(b, is_less, QD_I64)), QD_I64);
-    expect(b, cast(b, x, QD_F16), QD_F16);
+    expect(b, QD_BUILD(b, "Neg", qd_build_cast(b, is_less, QD_I64)), QD_I64);
+    expect(b, qd_build_cast(b, x, QD_F16), QD_F16);
 }
 
 static void build_moves(const qd_builder *b, qd_value *x)
 {
     qd_value *indices = qd_build_ints(b, (const int64_t[]){5, -1, 0, 5}, 4);
-    expect(b, with_ints(QD_BUILD_NODE(b, "Transpose", x), "perm", QD_SHAPE(2, 0, 3, 1)), QD_F32);
-    expect(b, with_int(QD_BUILD_NODE(b, "Gather", x, indices), "axis", 2), QD_F32);
+    expect(b, qd_with_ints(QD_BUILD_NODE(b, "Transpose", x), "perm", QD_SHAPE(2, 0, 3, 1)), QD_F32);
+    expect(b, qd_with_int(QD_BUILD_NODE(b, "Gather", x, indices), "axis", 2), QD_F32);
 }
 
 static void build_lines(const qd_builder *b, qd_value *x)
@@ -98,11 +77,11 @@ static void build_float_products(const qd_builder *b, qd_value *x)
 {
     qd_value *weights = noise(b, QD_F32, QD_SHAPE(WIDTH, COLUMNS));
     qd_value *bias = noise(b, QD_F32, QD_SHAPE(COLUMNS));
-    qd_value *turned = with_ints(QD_BUILD_NODE(b, "Transpose", x), "perm", QD_SHAPE(0, 1, 3, 2));
-    qd_value *narrow = cast(b, x, QD_F16);
+    qd_value *turned = qd_with_ints(QD_BUILD_NODE(b, "Transpose", x), "perm", QD_SHAPE(0, 1, 3, 2));
+    qd_value *narrow = qd_build_cast(b, x, QD_F16);
     expect(b, QD_BUILD(b, "Relu", QD_BUILD(b, "Add", QD_BUILD(b, "MatMul", x, weights), bias)), QD_F32);
     expect(b, QD_BUILD(b, "MatMul", x, turned), QD_F32);
-    expect(b, QD_BUILD(b, "MatMul", narrow, cast(b, weights, QD_F16)), QD_F16);
+    expect(b, QD_BUILD(b, "MatMul", narrow, qd_build_cast(b, weights, QD_F16)), QD_F16);
 }
 
 static void build_float_windows(const qd_builder *b, qd_value *x)
@@ -160,7 +139,7 @@ static void build_codes(const qd_builder *b, qd_value *x)
 static void build_integer_products(const qd_builder *b, qd_value *x)
 {
     qd_value *a = restored(b, quantized(b, x, 0.013F, 140));
-    qd_value *turned = with_ints(QD_BUILD_NODE(b, "Transpose", x), "perm", QD_SHAPE(0, 1, 3, 2));
+    qd_value *turned = qd_with_ints(QD_BUILD_NODE(b, "Transpose", x), "perm", QD_SHAPE(0, 1, 3, 2));
     expect_codes(b, QD_BUILD(b, "MatMul", a, weights(b, QD_SHAPE(WIDTH, COLUMNS))));
     expect_codes(b, QD_BUILD(b, "MatMul", a, restored(b, quantized(b, turned, 0.02F, 100))));
     expect(b, QD_BUILD(b, "MatMul", a, weights(b, QD_SHAPE(WIDTH, COLUMNS))), QD_F32);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/memory.h"
 #include "base/numbers.h"
 #include "kernels/qgemm/blocking.h"
 

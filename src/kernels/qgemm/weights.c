@@ -90,7 +90,9 @@ static void pack_bytes(const qd_weights_part *part, size_t panel, const qd_packe
     }
 }
 
-void qd_weights_widen(const qd_kernels *kernels, const qd_qgemm_b *b, size_t k, size_t n, size_t panel, int16_t *words)
+/* Writes one panel as words. Its columns must be adjacent. */
+static void widen_panel(const qd_kernels *kernels, const qd_qgemm_b *b, size_t k, size_t n, size_t panel,
+                        int16_t *words)
 {
     qd_byte_panel source;
     describe_panel(b, k, n, panel, &source);
@@ -101,7 +103,7 @@ static void pack_words(const qd_weights_part *part, size_t panel, const qd_packe
 {
     int16_t *words = (int16_t *)(out->panels + out->first_steps[panel] * QD_PANEL_STEP_BYTES);
     if (part->b->column_stride == 1) {
-        qd_weights_widen(part->kernels, part->b, part->k, part->n, panel, words);
+        widen_panel(part->kernels, part->b, part->k, part->n, panel, words);
         return;
     }
     qd_byte_panel source;

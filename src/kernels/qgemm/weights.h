@@ -41,9 +41,6 @@ typedef struct qd_packed_weights {
 qd_status qd_weights_pack(const qd_qgemm_b *b, size_t k, size_t n, qd_packed_weights **packed, qd_error *err);
 void qd_weights_destroy(qd_packed_weights *packed);
 
-/* Writes one panel as words. Its columns must be adjacent. */
-void qd_weights_widen(const qd_kernels *kernels, const qd_qgemm_b *b, size_t k, size_t n, size_t panel, int16_t *words);
-
 /* The format that suits any weights. */
 static inline qd_weight_format qd_weights_plain_format(const qd_kernels *kernels)
 {

@@ -123,10 +123,9 @@ static qd_value *expand_gemm(const qd_builder *b, const qd_node *node)
     operands[1] = dequantized(b, node, QD_B);
     qd_attr_set_int(operands[1] ? operands[1]->producer : NULL, "axis", !qd_attr_int(node, "transB", 0));
     if (qd_node_input(node, ADDEND)) {
-        qd_node *addend = QD_BUILD_NODE(b, "Cast", node->inputs[ADDEND]);
-        qd_attr_set_int(addend, "to", QD_F32);
+        qd_value *addend = qd_build_cast(b, node->inputs[ADDEND], QD_F32);
         qd_value *scales = QD_BUILD(b, "Mul", node->inputs[QD_A_SCALE], node->inputs[QD_B_SCALE]);
-        operands[2] = QD_BUILD(b, "Mul", qd_node_output(addend, 0), scales);
+        operands[2] = QD_BUILD(b, "Mul", addend, scales);
     }
     qd_node *gemm = qd_build_node(b, "Gemm", operands, QD_COUNT(operands));
     qd_attr_copy_all(gemm, node);
@@ -137,11 +136,7 @@ static qd_value *expand_gemm(const qd_builder *b, const qd_node *node)
 
 static qd_value *as_float32(const qd_builder *b, qd_value *value)
 {
-    if (value->dtype == QD_F32)
-        return value;
-    qd_node *cast = QD_BUILD_NODE(b, "Cast", value);
-    qd_attr_set_int(cast, "to", QD_F32);
-    return qd_node_output(cast, 0);
+    return value->dtype == QD_F32 ? value : qd_build_cast(b, value, QD_F32);
 }
 
 static qd_value *build_product(const qd_builder *b, qd_value *roles[QD_Y_SCALE], qd_value *bias)

@@ -47,7 +47,8 @@ qd_status qd_projection_plan(const qd_projection *projection, size_t rows, const
     return QD_OK;
 }
 
-void qd_sgemm_as_given(const void *context, size_t index, qd_sgemm_problem *problem)
+/* Describes a batch of one to SGEMM: the context is the problem. */
+static void as_given(const void *context, size_t index, qd_sgemm_problem *problem)
 {
     (void)index;
     *problem = *(const qd_sgemm_problem *)context;
@@ -66,9 +67,9 @@ static void project_floats(const qd_projection *projection, qd_projected_rows ro
         .activation = QD_NO_ACTIVATION,
     };
     if (projection->packed.floats)
-        qd_sgemm_packed(&size, projection->packed.floats, qd_sgemm_as_given, &problem, threads, scratch);
+        qd_sgemm_packed(&size, projection->packed.floats, as_given, &problem, threads, scratch);
     else
-        qd_sgemm(&size, qd_sgemm_as_given, &problem, threads, NULL);
+        qd_sgemm(&size, as_given, &problem, threads, NULL);
 }
 
 static qd_coding quantize_over_own_range(const float *values, size_t count, uint8_t *codes)

@@ -46,7 +46,4 @@ typedef struct qd_projected_rows {
 
 void qd_project(const qd_projection *projection, qd_projected_rows rows, qd_threads *threads, void *scratch);
 
-/* Describes a batch of one to SGEMM: the context is the problem. */
-qd_sgemm_describe qd_sgemm_as_given;
-
 #endif

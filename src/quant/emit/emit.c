@@ -207,8 +207,8 @@ static qd_value *narrow_twin(qd_node *twin, qd_dtype dtype)
 {
     for (size_t slot = 0; slot < twin->input_count; slot++)
         if (qd_input_has_op_type(qd_float_op_of(twin), twin, slot))
-            qd_node_set_input(twin, slot, qd_build_cast(twin->graph, twin->inputs[slot], dtype));
-    return qd_build_cast(twin->graph, qd_node_first_output(twin), QD_F32);
+            qd_node_set_input(twin, slot, qd_cast_after(twin->graph, twin->inputs[slot], dtype));
+    return qd_cast_after(twin->graph, qd_node_first_output(twin), QD_F32);
 }
 
 static qd_status emit_twin(emitter *emit, const qd_layer *layer, qd_value **output, qd_error *err)

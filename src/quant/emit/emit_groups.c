@@ -83,21 +83,15 @@ static qd_status emit_dense(const subject *own, qd_error *err)
     return QD_OK;
 }
 
-static qd_value *build_cast(const qd_builder *b, qd_value *value, qd_dtype dtype)
-{
-    qd_node *cast = QD_BUILD_NODE(b, "Cast", value);
-    qd_attr_set_int(cast, "to", dtype);
-    return qd_node_output(cast, 0);
-}
-
 /* Gather takes no 4-bit type, and no float8. */
 static qd_value *build_rows(const qd_builder *stored, qd_node *gather, qd_value *table, qd_dtype dtype)
 {
     qd_builder b = qd_builder_before(gather);
     if (qd_dtype_is_small_float(dtype))
-        return build_cast(&b, QD_BUILD(&b, "Gather", build_cast(stored, table, QD_F32), gather->inputs[1]), dtype);
+        return qd_build_cast(&b, QD_BUILD(&b, "Gather", qd_build_cast(stored, table, QD_F32), gather->inputs[1]),
+                             dtype);
     if (dtype == QD_U4 || dtype == QD_I4)
-        table = build_cast(stored, table, dtype == QD_U4 ? QD_U8 : QD_I8);
+        table = qd_build_cast(stored, table, dtype == QD_U4 ? QD_U8 : QD_I8);
     return QD_BUILD(&b, "Gather", table, gather->inputs[1]);
 }
 

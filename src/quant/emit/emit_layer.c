@@ -132,9 +132,7 @@ void qd_emit_int8_weights(const qd_layer *layer, qd_node *node, float input_scal
 
 qd_value *qd_build_scaled_sums(const qd_builder *b, qd_value *sums, qd_value *scales)
 {
-    qd_node *widened = QD_BUILD_NODE(b, "Cast", sums);
-    qd_attr_set_int(widened, "to", QD_F32);
-    return QD_BUILD(b, "Mul", qd_node_output(widened, 0), scales);
+    return QD_BUILD(b, "Mul", qd_build_cast(b, sums, QD_F32), scales);
 }
 
 qd_value *qd_build_operand(const qd_builder *b, qd_value *matrix, const qd_node *product, const char *attribute)

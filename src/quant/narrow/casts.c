@@ -36,14 +36,12 @@ qd_status qd_attr_convert(qd_node *node, const char *name, qd_dtype dtype, qd_er
     return QD_OK;
 }
 
-qd_value *qd_build_cast(qd_graph *graph, qd_value *value, qd_dtype dtype)
+qd_value *qd_cast_after(qd_graph *graph, qd_value *value, qd_dtype dtype)
 {
     if (!value)
         return NULL;
     qd_builder b = qd_builder_after(graph, value);
-    qd_node *cast = QD_BUILD_NODE(&b, "Cast", value);
-    qd_attr_set_int(cast, "to", dtype);
-    qd_value *result = qd_node_output(cast, 0);
+    qd_value *result = qd_build_cast(&b, value, dtype);
     if (result)
         result->dtype = dtype;
     return result;
@@ -51,7 +49,7 @@ qd_value *qd_build_cast(qd_graph *graph, qd_value *value, qd_dtype dtype)
 
 qd_value *qd_cast_on_the_way_out(qd_graph *graph, qd_value *output, qd_dtype dtype)
 {
-    qd_value *inner = qd_build_cast(graph, output, dtype);
+    qd_value *inner = qd_cast_after(graph, output, dtype);
     qd_value_supersede(output, inner);
     qd_value_redirect(output, inner);
     return inner;

@@ -14,7 +14,7 @@ qd_status qd_tensor_convert(const qd_tensor *tensor, qd_dtype dtype, qd_tensor *
 qd_status qd_attr_convert(qd_node *node, const char *name, qd_dtype dtype, qd_error *err);
 
 /* A new Cast, right after the value is made. */
-qd_value *qd_build_cast(qd_graph *graph, qd_value *value, qd_dtype dtype);
+qd_value *qd_cast_after(qd_graph *graph, qd_value *value, qd_dtype dtype);
 
 /* Lets the producer of a graph's output change type: it and the other nodes get a new value, which is returned, and
  * the output becomes a Cast of that to `dtype`. */

@@ -87,7 +87,7 @@ static qd_value *value_as(qd_graph *graph, qd_value *value, qd_dtype dtype)
         if (is_that_cast && use->node->outputs[0])
             return use->node->outputs[0];
     }
-    return qd_build_cast(graph, value, dtype);
+    return qd_cast_after(graph, value, dtype);
 }
 
 static qd_status serve(narrower *work, const reading *wanted, qd_error *err)

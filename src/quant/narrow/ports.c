@@ -61,7 +61,7 @@ void qd_cast_to_output_ports(qd_graph *body)
         bool is_narrow = qd_dtype_is_narrow(port->dtype) || qd_dtype_is_narrow(port->value->dtype);
         if (!is_narrow || port->value->dtype == type_of_port(port))
             continue;
-        qd_value *cast = qd_build_cast(body, port->value, type_of_port(port));
+        qd_value *cast = qd_cast_after(body, port->value, type_of_port(port));
         port->value->is_output = false;
         port->value = cast ? cast : port->value;
     }

@@ -72,7 +72,7 @@ static void cast_at_ports(qd_graph *model)
         if (!(value->is_input || value->is_output) || !qd_dtype_is_narrow(value->dtype))
             continue;
         qd_value *wide =
-            value->producer ? qd_cast_on_the_way_out(model, value, value->dtype) : qd_build_cast(model, value, QD_F32);
+            value->producer ? qd_cast_on_the_way_out(model, value, value->dtype) : qd_cast_after(model, value, QD_F32);
         qd_value_redirect(value, wide);
         if (wide)
             wide->dtype = QD_F32;

@@ -59,7 +59,7 @@ static void transpose_before_cast(qd_node *transpose)
     qd_builder b = qd_builder_before(transpose);
     qd_node *narrow = QD_BUILD_NODE(&b, "Transpose", widened->producer->inputs[0]);
     qd_attr_copy_all(narrow, transpose);
-    qd_value_supersede(transpose->outputs[0], qd_build_cast(b.graph, qd_node_output(narrow, 0), QD_F32));
+    qd_value_supersede(transpose->outputs[0], qd_cast_after(b.graph, qd_node_output(narrow, 0), QD_F32));
 }
 
 static qd_status fold(qd_graph *graph, void *context, qd_error *err)

@@ -1,7 +1,5 @@
 #include "quant/ranges/salience.h"
 
-#include "base/numbers.h"
-
 /* Of the best divisors, as powers of the deviations' ratio, where the formula has 0.5. A step follows the largest of
  * its weights rather than their mean square; and compensation cancels most of the error that large channels would
  * carry. */

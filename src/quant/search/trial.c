@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "base/numbers.h"
 #include "quant/emit/emit.h"
 #include "quant/ranges/calibrate.h"
 #include "quant/weights/layer_inputs.h"

@@ -13,13 +13,9 @@ static bool is_float32_or_narrower(qd_dtype dtype)
     return dtype == QD_F32 || dtype == QD_F16 || dtype == QD_BF16;
 }
 
-static qd_value *build_cast(const qd_builder *b, qd_value *value, qd_dtype from, qd_dtype to)
+static qd_value *converted(const qd_builder *b, qd_value *value, qd_dtype from, qd_dtype to)
 {
-    if (from == to)
-        return value;
-    qd_node *cast = QD_BUILD_NODE(b, "Cast", value);
-    qd_attr_set_int(cast, "to", to);
-    return qd_node_output(cast, 0);
+    return from == to ? value : qd_build_cast(b, value, to);
 }
 
 static qd_node *build_reader(const qd_builder *b, const char *op, qd_value *input, const qd_stored_weights *weights)
@@ -64,7 +60,7 @@ static qd_value *build_spans(const qd_builder *b, qd_value *x, qd_dtype dtype, c
     qd_value *shared = x ? find_spans(x, rounding) : NULL;
     if (shared)
         return shared;
-    qd_node *round = QD_BUILD_NODE(b, QD_ROUND_ROWS, build_cast(b, x, dtype, QD_F32));
+    qd_node *round = QD_BUILD_NODE(b, QD_ROUND_ROWS, converted(b, x, dtype, QD_F32));
     qd_row_rounding_set(round, rounding);
     if (round && x)
         round->outputs[0]->rank = x->rank;
@@ -97,7 +93,7 @@ qd_value *qd_build_gemm_options(const qd_builder *b, const qd_node *node, qd_val
     float beta = qd_attr_float(node, "beta", 1);
     if (!qd_node_input(node, 2) || beta == 0)
         return scaled;
-    return QD_BUILD(b, "Add", scaled, qd_build_times(b, build_cast(b, node->inputs[2], dtype, QD_F32), beta));
+    return QD_BUILD(b, "Add", scaled, qd_build_times(b, converted(b, node->inputs[2], dtype, QD_F32), beta));
 }
 
 /* Such an activation is there to show what its format does, so it must reach the product as it is. */
@@ -120,7 +116,7 @@ static qd_value *lower_product(const qd_builder *b, const qd_match *match)
         return NULL;
 
     qd_value *product = build_product(b, transposes_x ? QD_BUILD(b, "Transpose", x) : x, &weights, weights.is_blocked);
-    return build_cast(b, qd_build_gemm_options(b, node, product, weights.dtype), QD_F32, weights.dtype);
+    return converted(b, qd_build_gemm_options(b, node, product, weights.dtype), QD_F32, weights.dtype);
 }
 
 /* Some tools write 'g_idx' even where it says what is the case without it. */
@@ -174,8 +170,8 @@ static qd_value *lower_nbits(const qd_builder *b, const qd_match *match)
         weights.dtype = x->dtype;
     qd_value *result = build_product(b, x, &weights, qd_nbits_may_be_coarse(node));
     if (bias)
-        result = QD_BUILD(b, "Add", result, build_cast(b, bias, view.dtype, QD_F32));
-    return build_cast(b, result, QD_F32, weights.dtype);
+        result = QD_BUILD(b, "Add", result, converted(b, bias, view.dtype, QD_F32));
+    return converted(b, result, QD_F32, weights.dtype);
 }
 
 /* This also serves for 4-bit codes that are only converted, since Gather takes no such type. */
@@ -187,7 +183,7 @@ static qd_value *lower_lookup(const qd_builder *b, const qd_match *match)
     if ((axis != 0 && axis != -2) || !qd_stored_weights_of(node->inputs[0], 1, &table))
         return NULL;
     qd_value *rows = qd_node_output(build_reader(b, QD_GROUPED_GATHER, node->inputs[1], &table), 0);
-    return build_cast(b, rows, QD_F32, table.dtype);
+    return converted(b, rows, QD_F32, table.dtype);
 }
 
 static const qd_rule rules[] = {

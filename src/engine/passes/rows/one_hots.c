@@ -108,11 +108,10 @@ static void list_every_row(qd_graph *graph, const one_hot *hot)
 static qd_value *build_bounded_indices(const qd_builder *b, const one_hot *hot)
 {
     qd_value *squeezed = QD_BUILD(b, "Squeeze", hot->indices, qd_build_ints(b, &(int64_t){-1}, 1));
-    qd_node *widen = QD_BUILD_NODE(b, "Cast", squeezed);
-    qd_attr_set_int(widen, "to", QD_I64);
+    qd_value *wide = qd_build_cast(b, squeezed, QD_I64);
     qd_value *low = qd_build_constant(b, "low", QD_I64, QD_SCALAR_SHAPE, &(int64_t){-1});
     qd_value *high = qd_build_constant(b, "high", QD_I64, QD_SCALAR_SHAPE, &hot->classes);
-    return QD_BUILD(b, "Clip", qd_node_output(widen, 0), low, high);
+    return QD_BUILD(b, "Clip", wide, low, high);
 }
 
 static void look_up_results(qd_graph *graph, const one_hot *hot, qd_value *results)

@@ -3,20 +3,12 @@
 #define QD_ENGINE_PASSES_SIZES_RULES_H
 
 #include "engine/passes/sizes/outline.h"
+#include "graph/pattern.h"
 
 typedef struct qd_outliner {
     qd_outlines *outlines;
     const qd_node *node;
 } qd_outliner;
-
-#define QD_OPS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static inline bool qd_node_is_among(const qd_node *node, const char *const *ops)
-{
-    while (*ops && !qd_node_is(node, *ops))
-        ops++;
-    return *ops != NULL;
-}
 
 /* Each leaves alone what it cannot tell. */
 void qd_outline_type_and_shape(const qd_outliner *at, qd_outline *output);
