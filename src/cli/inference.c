@@ -1,8 +1,11 @@
 #include "cli/inference.h"
 
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cli/output.h"
 #include "data/dataset.h"
 #include "engine/devices.h"
 #include "onnx/onnx.h"
@@ -34,10 +37,23 @@ static qd_status read_folder(qd_inference *inference, const qd_graph *graph, con
     return QD_OK;
 }
 
+/* Each shard of a dataset tends to repeat the last one's. */
+static void print_warning(void *last, const char *warning)
+{
+    if (strcmp(last, warning) == 0)
+        return;
+    snprintf(last, QD_MESSAGE_BYTES, "%s", warning);
+    fputs("warning: ", stderr);
+    qd_print_text(stderr, warning);
+    fputc('\n', stderr);
+}
+
 static qd_status read_dataset(qd_inference *inference, const qd_graph *graph, const char *path, qd_error *err)
 {
+    char last_warning[QD_MESSAGE_BYTES] = "";
+    const qd_dataset_options options = {.is_one_feed = true, .warn = print_warning, .warn_context = last_warning};
     qd_dataset *dataset;
-    QD_TRY(qd_dataset_open(path, graph, &(qd_dataset_options){.is_one_feed = true}, &dataset, err));
+    QD_TRY(qd_dataset_open(path, graph, &options, &dataset, err));
     qd_feed feed;
     qd_status status = qd_dataset_read(dataset, 0, &feed, err);
     for (size_t i = 0; status == QD_OK && i < inference->input_count; i++)

@@ -10,6 +10,7 @@
 #include "data/formats.h"
 #include "data/npy_array.h"
 #include "data/tensor_proto.h"
+#include "data/text/inputs.h"
 
 #define DIGITS "0123456789"
 #define SEPARATORS "_-."
@@ -361,6 +362,7 @@ void qd_layout_deinit(qd_layout *layout)
     for (size_t i = 0; i < layout->columns.count; i++) {
         qd_source_destroy(layout->columns.items[i].open);
         qd_free(layout->columns.items[i].files.items);
+        qd_arena_deinit(&layout->columns.items[i].arena);
     }
     qd_free(layout->columns.items);
 }
@@ -368,6 +370,30 @@ void qd_layout_deinit(qd_layout *layout)
 const qd_member *qd_column_file(const qd_column *column, size_t row)
 {
     return column->files.items[column->files.count > 1 ? row : 0];
+}
+
+static qd_status keep_features(qd_column *column, qd_field_names features, qd_error *err)
+{
+    const char **names = QD_ARENA_NEW(&column->arena, const char *, features.count);
+    for (size_t i = 0; names && i < features.count; i++)
+        names[i] = qd_arena_strdup(&column->arena, features.items[i]);
+    QD_TRY(qd_arena_status(&column->arena, err));
+    column->features = (qd_field_names){names, features.count};
+    column->features_file = column->open_file;
+    return QD_OK;
+}
+
+/* Each table gives its numbers in its own order, which nothing else would show to be wrong. */
+static qd_status check_features(qd_column *column, qd_field_names features, qd_error *err)
+{
+    if (features.count > 0 && !column->features_file)
+        return keep_features(column, features, err);
+    for (size_t i = 0; i < QD_MIN(features.count, column->features.count); i++)
+        if (!qd_names_are_alike(features.items[i], column->features.items[i]))
+            return qd_fail(err, QD_INVALID_DATA,
+                           "it has '%.60s' where '%s' has '%.60s'; give all files the same columns, in the same order",
+                           features.items[i], column->features_file->name, column->features.items[i]);
+    return QD_OK;
 }
 
 qd_status qd_column_open(qd_column *column, const qd_layout *layout, size_t row, qd_error *err)
@@ -378,7 +404,14 @@ qd_status qd_column_open(qd_column *column, const qd_layout *layout, size_t row,
     qd_source_destroy(column->open);
     column->open = NULL;
     column->open_file = file;
-    return qd_source_open_member(layout->collection, file, layout->reading, &column->open, err);
+    qd_source *opened;
+    QD_TRY(qd_source_open_member(layout->collection, file, layout->reading, &opened, err));
+    qd_status status = check_features(column, opened->features, err);
+    if (status == QD_OK)
+        column->open = opened;
+    else
+        qd_source_destroy(opened);
+    return status;
 }
 
 size_t qd_row_at(const size_t *starts, size_t rows, size_t place)

@@ -10,6 +10,11 @@ typedef struct qd_column {
     QD_LIST(const qd_member *) files; /* One for each row, or one that all rows share. */
     qd_source *open;                  /* The file that was asked for last. */
     const qd_member *open_file;
+
+    /* Those of the first file that names them. The others must agree. */
+    qd_field_names features;
+    const qd_member *features_file;
+    qd_arena arena;
 } qd_column;
 
 typedef struct qd_layout {
@@ -26,7 +31,8 @@ void qd_layout_deinit(qd_layout *layout);
 
 const qd_member *qd_column_file(const qd_column *column, size_t row);
 
-/* Makes `column->open` that row's file. Errors do not name it. */
+/* Makes `column->open` that row's file. Errors do not name it. It fails if the file has other features than an
+ * earlier one, or has them in another order. */
 qd_status qd_column_open(qd_column *column, const qd_layout *layout, size_t row, qd_error *err);
 
 /* The last of `rows` whose entry in `starts`, which begins with 0 and never falls, is at most `place`. */

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "data/formats.h"
 #include "data/joined.h"
 #include "data/npz.h"
 #include "data/tensor_proto.h"
@@ -16,13 +15,6 @@ typedef struct parts {
     qd_array *arrays;    /* Of the current row, if its columns have names. */
     size_t first_label;  /* The current row's place in a file of all labels. */
 } parts;
-
-static bool recognises_part(const qd_head *head)
-{
-    const qd_format *format;
-    qd_error unknown;
-    return qd_format_of_file(head, &format, &unknown) == QD_OK;
-}
 
 /* Rows as feeds */
 
@@ -176,4 +168,9 @@ static void close_parts(qd_source *source)
         qd_layout_deinit(&self->layout);
 }
 
-const qd_format qd_format_parts = {recognises_part, open_parts, turn_to_part, read_part, close_parts};
+const qd_format qd_format_parts = {
+    .open = open_parts,
+    .turn = turn_to_part,
+    .read = read_part,
+    .close = close_parts,
+};

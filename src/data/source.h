@@ -21,6 +21,12 @@ typedef struct qd_array {
     qd_shape shape;   /* It has passed qd_shape_check. */
 } qd_array;
 
+/* Of columns, or of an object's members. */
+typedef struct qd_field_names {
+    const char *const *items;
+    size_t count;
+} qd_field_names;
+
 typedef struct qd_source {
     const struct qd_format *format;
     const qd_reading *reading;
@@ -33,6 +39,7 @@ typedef struct qd_source {
     size_t array_count;
     void *state;
     const struct qd_preprocess *preprocess; /* Only of images. */
+    qd_field_names features; /* What a text calls the numbers that make up a sample of a lone input, in that order. */
 
     /* Where samples differ in shape, `open` sets a count instead, and `turn` sets the arrays of one whole feed. */
     size_t feed_count;
@@ -42,7 +49,7 @@ typedef struct qd_source {
 } qd_source;
 
 typedef struct qd_format {
-    /* Whether a file is in this format or, for a collection's format, is the sort of file that it is made of. */
+    /* Whether a file is in this format. NULL for a collection's, which formats.c chooses by all its files. */
     bool (*recognises)(const qd_head *head);
 
     /* Lists the arrays, and checks that the file holds them. */

@@ -44,7 +44,7 @@ typedef struct job {
     qd_graph *graph;
     qd_dataset *calibration;
     qd_dataset *validation;
-    size_t sample_counts[2]; /* Of those two, as far as they have been counted. */
+    size_t calibration_samples; /* As far as they have been counted. */
     qd_narrowing narrowing;
     qd_plan plan;
     qd_samples shaping;
@@ -206,21 +206,7 @@ static qd_status look_at_data(job *self, qd_error *err)
                                    qd_samples_all(self->validation, "validation")};
     for (size_t i = 0; i < QD_COUNT(datasets); i++)
         warn_of_leftovers(self, &datasets[i]);
-    return qd_warn_of_suspect_data(&self->shop, self->graph, datasets, self->sample_counts, err);
-}
-
-static void warn_of_scarcity(job *self, bool calibrates)
-{
-    size_t judged = self->sample_counts[self->validation ? 1 : 0];
-    bool has_few_ranges =
-        calibrates && self->shaping.count < FEWEST_GOOD_FEEDS && self->sample_counts[0] < PLENTY_OF_SAMPLES;
-    if (has_few_ranges)
-        qd_warn(&self->shop, "ranges come from only %zu feeds; a hundred samples or more give safer ones",
-                self->shaping.count);
-    if (judged > 0 && judged < FEWEST_GOOD_FEEDS && (self->validation || !has_few_ranges))
-        qd_warn(&self->shop,
-                "the %s data has only %zu sample%s, too few to judge the result by: give a hundred or more",
-                self->judging.role, judged, judged == 1 ? "" : "s");
+    return qd_warn_of_suspect_data(&self->shop, self->graph, datasets, &self->calibration_samples, err);
 }
 
 static void divide_samples(job *self)
@@ -236,7 +222,9 @@ static void divide_samples(job *self)
         self->judging = learns && calibration.count > 1 ? qd_samples_hold_out(&calibration) : calibration;
     if (learns)
         self->shaping = calibration;
-    warn_of_scarcity(self, calibrates);
+    if (calibrates && self->shaping.count < FEWEST_GOOD_FEEDS && self->calibration_samples < PLENTY_OF_SAMPLES)
+        qd_warn(&self->shop, "ranges come from only %zu feeds; a hundred samples or more give safer ones",
+                self->shaping.count);
 }
 
 /* Where activations are rounded, a product is much more accurate with a copy of a table that is fitted to it alone. */
@@ -316,6 +304,29 @@ static qd_status emit(job *self, qd_error *err)
     return qd_onnx_draft_write(&self->result, self->graph, &target, err);
 }
 
+static bool has_budget(const job *self)
+{
+    return self->config.budget.is_given || self->search_account;
+}
+
+/* A small share of a fair calibration set will do for figures that decide nothing. */
+static void warn_of_few_judges(job *self)
+{
+    size_t judged = self->judge.samples;
+    const char *plural = judged == 1 ? "" : "s";
+    if (judged == 0 || qd_judge_has_seen_enough(&self->judge))
+        return;
+    if (self->judging.part != QD_HELD_OUT_FEEDS)
+        qd_warn(&self->shop,
+                "the %s data has only %zu sample%s, too few to judge the result by: give a hundred or more",
+                self->judging.role, judged, plural);
+    else if (has_budget(self) || self->calibration_samples < FEWEST_GOOD_FEEDS)
+        qd_warn(&self->shop,
+                "the result was judged on only %zu held-out sample%s, too few to trust its figures: give validation "
+                "data, or a hundred calibration samples or more",
+                judged, plural);
+}
+
 static qd_status run(job *self, json_t **report, qd_error *err)
 {
     qd_workshop *shop = &self->shop;
@@ -341,6 +352,7 @@ static qd_status run(job *self, json_t **report, qd_error *err)
     result.stash = self->graph->stash;
     QD_TRY(qd_verify(shop, &self->source, &result, &self->judging, &self->judge, &self->latencies, err));
     QD_TRY(qd_onnx_draft_commit(&self->result, err));
+    warn_of_few_judges(self);
     if (qd_device_why_it_gave_way(shop->device))
         qd_warn(shop,
                 "part of the job ran on the CPU (%s); for the device's own timings, run it again when that is free and "
@@ -354,7 +366,7 @@ static qd_status run(job *self, json_t **report, qd_error *err)
         .plan = &self->plan,
         .judge = &self->judge,
         .latencies = self->latencies,
-        .has_budget = self->config.budget.is_given || self->search_account,
+        .has_budget = has_budget(self),
         .search = self->search_account,
         .is_held_out = self->is_held_out,
         .source_bytes = self->source_bytes,

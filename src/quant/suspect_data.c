@@ -229,7 +229,7 @@ static void warn_of_dataset(qd_workshop *shop, const qd_graph *model, const surv
 }
 
 qd_status qd_warn_of_suspect_data(qd_workshop *shop, const qd_graph *model, const qd_samples datasets[2],
-                                  size_t sample_counts[2], qd_error *err)
+                                  size_t *calibration_samples, qd_error *err)
 {
     size_t input_count = model->inputs.count;
     tally *tallies = QD_NEW_ARRAY(tally, 2 * input_count);
@@ -240,8 +240,8 @@ qd_status qd_warn_of_suspect_data(qd_workshop *shop, const qd_graph *model, cons
     for (size_t k = 0; k < 2 && status == QD_OK; k++) {
         surveys[k] = (survey){.role = datasets[k].role, .tallies = tallies + k * input_count};
         status = take_survey(&surveys[k], datasets[k], input_count, err);
-        sample_counts[k] = surveys[k].samples;
     }
+    *calibration_samples = surveys[0].samples;
     for (size_t k = 0; k < 2 && status == QD_OK; k++)
         warn_of_dataset(shop, model, &surveys[k], &surveys[1 - k]);
 

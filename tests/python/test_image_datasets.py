@@ -65,6 +65,14 @@ def test_every_container_gives_the_result_of_the_arrays(tmp_path):
     assert quantize(tmp_path, tmp_path / "set", preprocess=SETTINGS)[0] == want
 
 
+@pytest.mark.parametrize("suffix", [".png", ""])
+def test_texts_beside_images_are_no_tables(suffix, tmp_path):
+    notes = {f"{i}.{kind}": b"0 1 2\n" for i in range(3) for kind in ("txt", "csv", "json", "xml")}
+    files = {f"{i}{suffix}": PNG for i in range(3)} | notes | {"labels.csv": f"file,label\n0{suffix},1\n".encode()}
+    assert quantize(tmp_path, pack("tar", files), precision="keep")[1]["fidelity"]["samples"] == 3
+    assert "'plot.png'" in quantize(tmp_path, pack("tar", {"1.csv": b"1,2", "2.csv": b"3,4", "plot.png": PNG}), 1)
+
+
 def test_the_service_fills_the_settings_in_and_still_warns(tmp_path):
     with Service(tmp_path) as service:
         order = {"model": service.upload(classifier())}

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
+from budgeting import language_model
 from quantizing import quantize
 from support import make_model
 
@@ -71,3 +72,17 @@ def test_sound_data_gets_none(case, tmp_path):
 
 def test_a_few_large_batches_are_enough(tmp_path):
     assert warnings_of(tmp_path, convolution(), RANDOM.normal(size=(128, 3, 8, 8)), batch_size=32) == []
+
+
+@pytest.mark.parametrize(("samples", "warns"), [(16, True), (64, False)])
+def test_a_budget_that_few_samples_judge_gets_a_warning(samples, warns, tmp_path):
+    data = RANDOM.normal(size=(samples, 3, 8, 8))
+    warnings = warnings_of(tmp_path, convolution(), data, budget={"min_sqnr_db": 10})
+    assert any("only 2 held-out samples" in text for text in warnings) if warns else warnings == []
+
+
+@pytest.mark.parametrize(("length", "warns"), [(16, True), (200, False)])
+def test_a_language_model_is_judged_by_its_tokens(length, warns, tmp_path):
+    ids = RANDOM.integers(0, 96, (2, length))
+    texts = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+    assert quantize(tmp_path, language_model((0,), samples=1)[0], None, texts, precision="w8").warns("too few") == warns

@@ -266,6 +266,71 @@ def test_what_is_left_out_is_in_the_report(tmp_path):
     assert "not class numbers" in str(quantize(words, tmp_path, config={"precision": "int8"})[1])
 
 
+def records_of(samples, labels):
+    """As pandas writes a table, with a text beside it."""
+    rows = [
+        dict(zip("abcd", x.tolist(), strict=True)) | {"label": int(y)} for x, y in zip(samples, labels, strict=True)
+    ]
+    return [{"name": "Ada"} | row for row in rows]
+
+
+def lines_of(records):
+    return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+def test_records_are_read_in_the_order_of_the_first_line(tmp_path):
+    first, *others = records_of(SAMPLES, LABELS)
+    content = lines_of([first, *(dict(reversed(record.items())) for record in others)])
+    assert quantize(content, tmp_path)[0] == quantize(npz(x=SAMPLES, labels=LABELS), tmp_path)[0]
+    for damaged in ['{"a": 3}', '{"a": 3, "b": [4]}', "[3, 4]"]:
+        assert "line 2: 'b'" in read('{"b": 1, "a": 2}\n' + damaged, PAIR, tmp_path, status=1)
+    assert "no key for" in read('{"id": 1, "text": "Hello"}', IDS, tmp_path, status=1)
+    assert "exactly 2 keys" in read('{"id": 1, "a": 2, "b": 3}', PAIR, tmp_path, status=1)
+
+
+@pytest.mark.parametrize("inputs", [PAIR, {"x": ("float32", ["time", 2])}], ids=["joined", "feeds"])
+@pytest.mark.parametrize(
+    "shards",
+    [[b"a,b\n1,2\n", b"3,4\n", b"b,a\n6,5\n"], [b'{"a": 1, "b": 2}', b"[3, 4]", b'{"b": 6, "a": 5}']],
+    ids=["tables", "records"],
+)
+def test_shards_in_different_orders_are_refused(shards, inputs, tmp_path):
+    nodes = [helper.make_node("Relu", ["x"], ["y"])]
+    onnx.save(make_model(nodes, inputs, ["y"]), tmp_path / "model.onnx")
+    (tmp_path / "data").write_bytes(pack("tar", {f"{i}.data": shard for i, shard in enumerate(shards)}))
+    files = ["--calibration", tmp_path / "data", "-o", tmp_path / "out.onnx"]
+    refusal = quantd("quantize", tmp_path / "model.onnx", *files, status=1).stderr
+    assert "'2.data': it has 'b' where '0.data' has 'a'" in refusal
+
+
+def test_a_run_says_what_it_leaves_out(tmp_path):
+    read("a,name,b\n1,Ada,2\n", PAIR, tmp_path)
+    done = quantd("run", tmp_path / "same.onnx", "--inputs", tmp_path / "in", "-o", tmp_path / "out.npz")
+    assert "'name') has text" in done.stderr
+
+
+def test_shards_may_differ_in_what_does_not_matter(tmp_path):
+    shards = {"1.csv": b"a,b\n1,2\n", "2.csv": b",A,name,B\n0,3,Bo,4\n"}
+    assert read(pack("tar", shards), PAIR, tmp_path)["x"].tolist() == [[1, 2], [3, 4]]
+    shards = {"1.csv": b"x_0,x_1\n1,2\n", "2.csv": b"x_1,x_0\n4,3\n"}
+    assert read(pack("tar", shards), PAIR, tmp_path)["x"].tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_column_that_counts_the_rows_is_not_used_in_silence(tmp_path):
+    rows = "".join(f"{i},{row}" for i, row in enumerate(ROWS))
+    result, warnings = quantize(f"index,{HEADER}{rows}".encode(), tmp_path)
+    assert result == quantize(CSV.encode(), tmp_path)[0]
+    assert "('index') is an index" in str(warnings)
+    assert "('id') counts the rows" in str(quantize(f"id,a,b,c,Unnamed: 0,label\n{rows}".encode(), tmp_path)[1])
+
+
+@pytest.mark.parametrize(
+    "content", ['# Tokens\n{"ids": [1, 2, 3, 4]}\n{"ids": [5, 6, 7, 8]}', "\tids\n0\t[101, 2054, 2003, 102]\n" * 2]
+)
+def test_a_list_is_not_cut_into_cells(content, tmp_path):
+    assert "line 2 has a list" in read(content, IDS, tmp_path, status=1)
+
+
 def test_lines_of_differing_lengths_are_a_feed_each(tmp_path):
     feeds = [SAMPLES[i : i + 1 + i % 5] for i in range(24)]
     job = {"model": classifier(("n", "length", 4)), "config": {"precision": "int8"}}
@@ -287,8 +352,9 @@ def test_the_service_takes_text_and_refuses_a_bad_row_at_once(tmp_path):
     [
         'Title\r\n;a;b;c;d;note;Label\r\n0;1,5;2;3;4;"x\r\n""y""";1\r\n1;5;6;7;8;z;0\r\n'.encode("utf-16"),
         b'{"x": [[1, 2, 3, 4]], "label": 1, "caf\\u00e9": "a"}\n{"x": [[1, 2, 3, 4], [5, 6, 7, NaN]], "label": [0, 1]}',
+        pack("tar", {f"{i}.jsonl": b'{"a": 1, "b": 2, "c": 3, "d": 4, "label": 1}' for i in range(2)}),
     ],
-    ids=["table", "lines"],
+    ids=["table", "lines", "shards of records"],
 )
 def test_failed_allocations_and_damage_are_clean_errors(content, tmp_path):
     (tmp_path / "model.onnx").write_bytes(classifier())

@@ -11,8 +11,7 @@
 #include "data/images/labels.h"
 
 enum {
-    MOST_FILES_PER_IMAGE = 4,
-    MOST_SETTINGS_BYTES = 1 << 20,
+    MOST_SETTINGS_BYTES = 1 << 20
 };
 
 typedef struct images {
@@ -29,33 +28,6 @@ typedef struct images {
     qd_canvas canvas;
     bool is_drawn;
 } images;
-
-/* Recognising */
-
-static bool recognises_image(const qd_head *head)
-{
-    return qd_is_image(head->data, head->bytes);
-}
-
-static bool is_array_name(const char *name)
-{
-    static const char *const suffixes[] = {".npz", ".npy", ".safetensors", ".pb"};
-    for (size_t i = 0; i < QD_COUNT(suffixes); i++)
-        if (strcasecmp(qd_suffix_of(name), suffixes[i]) == 0)
-            return true;
-    return false;
-}
-
-bool qd_is_image_collection(const qd_collection *collection)
-{
-    size_t image_count = 0;
-    size_t array_count = 0;
-    for (size_t i = 0; i < collection->count; i++) {
-        image_count += qd_is_image_name(collection->members[i].name);
-        array_count += is_array_name(collection->members[i].name);
-    }
-    return image_count > QD_MAX(array_count, 1) && image_count * MOST_FILES_PER_IMAGE >= collection->count;
-}
 
 /* Settings */
 
@@ -280,7 +252,6 @@ static qd_status read_images(qd_source *source, size_t array, size_t first, size
 }
 
 const qd_format qd_format_images = {
-    .recognises = recognises_image,
     .open = open_images,
     .turn = turn_to_images,
     .read = read_images,

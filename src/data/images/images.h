@@ -7,7 +7,4 @@
 
 extern const qd_format qd_format_images;
 
-/* Going by names alone. The files of annotations that come with images often outnumber them. */
-bool qd_is_image_collection(const qd_collection *collection);
-
 #endif

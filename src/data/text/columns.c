@@ -43,8 +43,9 @@ static size_t count_leading_unnamed(const qd_table_columns *columns)
 
 static bool is_index(const binder *self, size_t column)
 {
-    return column < self->leading_unnamed ||
-           strncmp(self->columns->names[column], PANDAS_INDEX, strlen(PANDAS_INDEX)) == 0;
+    const char *name = self->columns->names[column];
+    bool is_reset = column == 0 && self->columns->first_counts_rows && qd_names_are_alike(name, "index");
+    return column < self->leading_unnamed || is_reset || strncmp(name, PANDAS_INDEX, strlen(PANDAS_INDEX)) == 0;
 }
 
 static void add_reason(const binder *self, size_t index, qd_description *out)
@@ -187,18 +188,9 @@ static qd_status place_chosen(binder *self, size_t array, qd_error *err)
 
 /* A model with one input */
 
-/* The numbers in a sample; 0 if the model leaves that free. */
-static size_t fixed_width(const qd_port *input)
-{
-    size_t width = input->has_shape;
-    for (int axis = 1; axis < input->shape.rank; axis++)
-        width *= input->shape.dims[axis] > 0 ? (size_t)input->shape.dims[axis] : 0;
-    return width;
-}
-
 static qd_status fail_misfit(binder *self, const qd_port *input, qd_error *err)
 {
-    size_t width = fixed_width(input);
+    size_t width = qd_fixed_width(input);
     qd_description cure = {0};
     if (width == 0 && self->chosen_count > 0) {
         qd_description_append(&cure, "give samples of that shape as JSON Lines or an .npz");
@@ -221,18 +213,38 @@ static qd_status fail_misfit(binder *self, const qd_port *input, qd_error *err)
                    input->value->name, qd_describe_port(input).text, cure.text);
 }
 
+static qd_status name_features(const binder *self, qd_error *err)
+{
+    if (!self->columns->has_header)
+        return QD_OK;
+    const char **names = QD_ARENA_NEW(&self->source->arena, const char *, self->chosen_count);
+    if (!names)
+        return qd_fail_memory(err);
+    for (size_t i = 0; i < self->chosen_count; i++)
+        names[i] = self->columns->names[self->chosen[i].column];
+    self->source->features = (qd_field_names){names, self->chosen_count};
+    return QD_OK;
+}
+
 /* A column x beside y and z is not all of an input x. So names decide only if they make up a width that is fixed. */
 static qd_status bind_only_input(binder *self, qd_error *err)
 {
     const qd_port *input = &self->model->inputs.items[0];
-    size_t width = fixed_width(input);
+    size_t width = qd_fixed_width(input);
     if (width == 1)
         QD_TRY(choose_named(self, input, err));
     if (self->chosen_count == 0)
         choose_numbered(self, input);
     if (width == 0 || self->chosen_count != width)
         choose_in_order(self);
-    return chosen_fit(self, input) ? place_chosen(self, 0, err) : fail_misfit(self, input, err);
+    if (!chosen_fit(self, input))
+        return fail_misfit(self, input, err);
+    if (self->chosen[0].column == 0 && self->chosen_count > 1 && self->columns->first_counts_rows)
+        qd_reading_warn(self->source->reading,
+                        "%s counts the rows, but is used as a feature; if it is an index, remove it",
+                        qd_describe_column(self->columns, 0).text);
+    QD_TRY(name_features(self, err));
+    return place_chosen(self, 0, err);
 }
 
 /* A model with several */
@@ -252,7 +264,7 @@ static qd_status fail_unnamed(binder *self, const qd_port *input, qd_error *err)
                        self->chosen_count, name, describe_chosen(self).text, qd_describe_port(input).text);
     for (size_t i = 0; i < self->columns->count; i++)
         choose(self, i, i);
-    bool is_wide = fixed_width(input) != 1;
+    bool is_wide = qd_fixed_width(input) != 1;
     return qd_fail(err, QD_INVALID_DATA, "the header (%s) has no column for the model's input '%s' (%s); call %s '%s%s",
                    describe_chosen(self).text, name, qd_describe_port(input).text, is_wide ? "its columns" : "one",
                    name, is_wide ? "_0' and so on" : "'");

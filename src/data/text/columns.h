@@ -26,6 +26,7 @@ typedef struct qd_table_columns {
     const char **names; /* Empty for those that have none. */
     size_t count;
     bool has_header;
+    bool first_counts_rows; /* The first column goes 0, 1, 2 or 1, 2, 3, and so on to the end. */
 } qd_table_columns;
 
 /* A column of numbers may have a few texts among them, which are then errors. */

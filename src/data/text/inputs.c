@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/numbers.h"
-#include "data/source.h"
 
 #define SPACES " _\t\n"
 
@@ -39,7 +38,7 @@ static const char *after_stem(const char *name, const char *stem)
     return in_name;
 }
 
-static bool are_alike(const char *name, const char *other)
+bool qd_names_are_alike(const char *name, const char *other)
 {
     const char *rest = after_stem(name, other);
     return rest && rest[strspn(rest, " ")] == '\0';
@@ -71,7 +70,7 @@ qd_name_match qd_find_input(qd_field_names names, const qd_graph *model, const c
     qd_name_match match = {QD_NOWHERE, QD_NOWHERE};
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
-        if (are_alike(name, input) && (are_equal(name, input) || !has_input(model, name, are_equal)))
+        if (qd_names_are_alike(name, input) && (are_equal(name, input) || !has_input(model, name, are_equal)))
             offer(&match, i);
     }
     return match;
@@ -84,7 +83,8 @@ qd_name_match qd_find_labels(qd_field_names names, const qd_graph *model)
         return match;
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
-        if ((are_alike(name, "label") || are_alike(name, QD_LABELS)) && !has_input(model, name, are_alike))
+        if ((qd_names_are_alike(name, "label") || qd_names_are_alike(name, QD_LABELS)) &&
+            !has_input(model, name, qd_names_are_alike))
             offer(&match, i);
     }
     return match;
@@ -98,10 +98,18 @@ bool qd_is_numbered_input(const char *name, const qd_graph *model, const char *i
     rest += strspn(rest, SPACES ".[");
     char *end;
     *number = strtoull(rest, &end, 10);
-    return isdigit((unsigned char)*rest) && end[*end == ']'] == '\0' && !has_input(model, name, are_alike);
+    return isdigit((unsigned char)*rest) && end[*end == ']'] == '\0' && !has_input(model, name, qd_names_are_alike);
 }
 
 /* Values */
+
+size_t qd_fixed_width(const qd_port *input)
+{
+    size_t width = input->has_shape;
+    for (int axis = 1; axis < input->shape.rank; axis++)
+        width *= input->shape.dims[axis] > 0 ? (size_t)input->shape.dims[axis] : 0;
+    return width;
+}
 
 bool qd_flat_sample_shape(const qd_port *input, size_t count, qd_shape *shape)
 {

@@ -2,16 +2,10 @@
 #ifndef QD_DATA_TEXT_INPUTS_H
 #define QD_DATA_TEXT_INPUTS_H
 
+#include "data/source.h"
 #include "data/text/numeral.h"
-#include "graph/graph.h"
 
 #define QD_NOWHERE SIZE_MAX
-
-/* Of columns, or of an object's members. */
-typedef struct qd_field_names {
-    const char *const *items;
-    size_t count;
-} qd_field_names;
 
 /* Each is an index, or QD_NOWHERE. With a rival, the match is ambiguous. */
 typedef struct qd_name_match {
@@ -19,8 +13,10 @@ typedef struct qd_name_match {
     size_t rival;
 } qd_name_match;
 
-/* Letter case does not matter, nor whether words are parted by spaces or underscores; but a name that is exactly
- * another input's means that one. */
+/* Letter case does not matter, nor whether words are parted by spaces or underscores. */
+bool qd_names_are_alike(const char *name, const char *other);
+
+/* The name that is like the input's; but one that is exactly another input's means that one. */
 qd_name_match qd_find_input(qd_field_names names, const qd_graph *model, const char *input);
 
 /* "label" or "labels", unless that means an input. */
@@ -33,6 +29,9 @@ static inline bool qd_input_is_scalar(const qd_port *input)
 {
     return input->has_shape && input->shape.rank == 0;
 }
+
+/* The numbers in a sample; 0 if the model leaves that free. */
+size_t qd_fixed_width(const qd_port *input);
 
 /* The shape, with a first axis of 1, in which a flat list of `count` numbers is one sample; false if there is none. */
 bool qd_flat_sample_shape(const qd_port *input, size_t count, qd_shape *shape);

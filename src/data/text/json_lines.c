@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "data/axes.h"
 #include "data/describe.h"
 #include "data/text/json_sample.h"
 
@@ -54,8 +55,12 @@ static qd_status fail_missing(const json_lines *self, const qd_port *input, qd_e
     qd_description keys = {0};
     for (size_t i = 0; i < self->sample.keys.count; i++)
         qd_description_append(&keys, "%s'%s'", i > 0 ? ", " : "", self->sample.keys.items[i]);
-    return qd_fail(err, QD_INVALID_DATA, "it has no key for the model's input '%s' (%s); add it. The line has %s",
-                   input->value->name, qd_describe_port(input).text, *keys.text ? keys.text : "none");
+    qd_description other_cure = {0};
+    if (self->model->inputs.count == 1 && qd_fixed_width(input) > 1 && self->lines.number == self->first_line)
+        qd_description_append(&other_cure, ", or give numbers to exactly %zu keys besides 'label'",
+                              qd_fixed_width(input));
+    return qd_fail(err, QD_INVALID_DATA, "it has no key for the model's input '%s' (%s); add it%s. The line has %s",
+                   input->value->name, qd_describe_port(input).text, other_cure.text, *keys.text ? keys.text : "none");
 }
 
 static qd_status find_value(const json_lines *self, const qd_port *input, const char **value, qd_error *err)
@@ -67,14 +72,61 @@ static qd_status find_value(const json_lines *self, const qd_port *input, const 
     return *value ? QD_OK : fail_missing(self, input, err);
 }
 
+/* Records: a key for each number, as pandas writes a table */
+
+static bool is_feature(const json_lines *self, size_t member, qd_name_match labels)
+{
+    return member != labels.found && !strchr("\"[{", *self->sample.values.items[member]);
+}
+
+/* The first line names the features. They must make up a fixed width, or an id beside a text could pass for a sample.
+ */
+static qd_status find_features(json_lines *self, qd_error *err)
+{
+    const qd_port *input = self->model->inputs.items;
+    qd_field_names keys = keys_of(self);
+    if (self->model->inputs.count != 1 || qd_find_input(keys, self->model, input->value->name).found != QD_NOWHERE)
+        return QD_OK;
+    qd_arena *arena = &self->source->arena;
+    qd_name_match labels = qd_find_labels(keys, self->model);
+    const char **names = QD_ARENA_NEW(arena, const char *, keys.count);
+    size_t count = 0;
+    for (size_t i = 0; names && i < keys.count; i++)
+        if (is_feature(self, i, labels))
+            names[count++] = qd_arena_strdup(arena, keys.items[i]);
+    if (count == qd_fixed_width(input))
+        self->source->features = (qd_field_names){names, count};
+    return qd_arena_status(arena, err);
+}
+
+/* The search starts at `*member` and goes round, since the keys nearly always keep their order. */
+static qd_status read_feature(const json_lines *self, const char *name, size_t *member, qd_elements *elements,
+                              qd_error *err)
+{
+    qd_field_names keys = keys_of(self);
+    for (size_t tried = 0; tried < keys.count; tried++) {
+        size_t at = (*member)++ % keys.count;
+        if (strcmp(keys.items[at], name) != 0)
+            continue;
+        qd_shape shape;
+        QD_TRY(qd_json_read_numbers(self->sample.values.items[at], self->model->inputs.items[0].dtype, elements, &shape,
+                                    err));
+        if (shape.rank == 0)
+            return QD_OK;
+        break;
+    }
+    return qd_fail(err, QD_INVALID_DATA,
+                   "line %zu has one number for it, but this does not; give every line the same keys",
+                   self->first_line);
+}
+
 /* Shapes */
 
 static bool add_batch_axis(qd_shape *shape)
 {
     if (shape->rank == QD_MAX_RANK)
         return false;
-    memmove(shape->dims + 1, shape->dims, (size_t)shape->rank++ * sizeof *shape->dims);
-    shape->dims[0] = 1;
+    *shape = qd_shape_with_axis(shape, 0);
     return true;
 }
 
@@ -120,6 +172,18 @@ static qd_status decode_input(json_lines *self, size_t index, qd_elements *eleme
     return QD_OK;
 }
 
+static qd_status decode_record(json_lines *self, qd_elements *elements, qd_error *err)
+{
+    qd_field_names features = self->source->features;
+    size_t member = 0;
+    for (size_t i = 0; i < features.count; i++)
+        QD_TRY_IN(read_feature(self, features.items[i], &member, elements, err), err, "'%.60s'", features.items[i]);
+    qd_shape shape;
+    qd_flat_sample_shape(self->model->inputs.items, features.count, &shape);
+    note_shape(self, 0, &shape);
+    return QD_OK;
+}
+
 static qd_status decode_labels(json_lines *self, qd_elements *elements, qd_error *err)
 {
     const char *value;
@@ -151,10 +215,13 @@ static qd_status decode_line(json_lines *self, qd_elements *arrays, qd_error *er
     QD_TRY(qd_json_sample_split(&self->sample, self->lines.text, err));
     if (!self->model)
         return QD_OK;
-    if (self->first_line == 0)
+    if (self->first_line == 0) {
         self->first_line = self->lines.number;
+        QD_TRY(find_features(self, err));
+    }
+    bool is_record = self->source->features.count > 0;
     for (size_t i = 0; i < self->model->inputs.count; i++)
-        QD_TRY(decode_input(self, i, &arrays[i], err));
+        QD_TRY(is_record ? decode_record(self, arrays, err) : decode_input(self, i, &arrays[i], err));
     return decode_labels(self, &arrays[self->model->inputs.count], err);
 }
 

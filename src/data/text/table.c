@@ -2,12 +2,17 @@
  * comma; then the scan checks every value, so that a mistake in the last row is known before a job starts. */
 #include "data/text/table.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
 #include "data/text/columns.h"
 #include "data/text/layout.h"
 #include "data/text/rows.h"
+
+enum {
+    FEWEST_COUNTED_ROWS = 3
+};
 
 typedef struct table {
     qd_source *source;
@@ -118,7 +123,37 @@ typedef struct survey {
     size_t widest;
     size_t passed_lines; /* Comments and bare separators. */
     size_t first_passed_line;
+    size_t first_number; /* 0 or 1: where the first column starts, if it counts the rows. */
+    size_t counted_rows;
 } survey;
+
+static void survey_first_cell(survey *found, const char *cell)
+{
+    char *end;
+    size_t number = strtoull(cell, &end, 10);
+    if (found->rows == 0)
+        found->first_number = number == 1;
+    found->counted_rows += end > cell && *end == '\0' && number == found->first_number + found->rows;
+}
+
+/* Cut at its commas, a list has numbers in the middle and texts at both ends, and so would pass for a shorter row. */
+static qd_status check_brackets(const qd_csv *records, qd_error *err)
+{
+    bool is_open = false;
+    for (size_t i = 0; i < records->record.width; i++) {
+        const char *cell = qd_csv_cell(records, i);
+        bool opens = strpbrk(cell, "[{") != NULL;
+        bool closes = strpbrk(cell, "]}") != NULL;
+        if (is_open && closes && !opens)
+            return qd_fail(
+                err, QD_INVALID_DATA,
+                "line %zu has a list or an object, where a table has a number in each cell; give each number "
+                "a column, or save JSON Lines with no title or comment above them",
+                records->record.place.line);
+        is_open |= opens && !closes;
+    }
+    return QD_OK;
+}
 
 static qd_status survey_rows(table *self, survey *found, qd_error *err)
 {
@@ -136,7 +171,10 @@ static qd_status survey_rows(table *self, survey *found, qd_error *err)
             found->first_passed_line = found->passed_lines++ == 0 ? record->place.line : found->first_passed_line;
             continue;
         }
+        if (found->rows == 0)
+            QD_TRY(check_brackets(&self->records, err));
         QD_TRY(check_width(self, err));
+        survey_first_cell(found, qd_csv_cell(&self->records, 0));
         for (size_t i = 0; i < record->width; i++)
             survey_cell(&self->columns.items[i], qd_csv_cell(&self->records, i), record->place.line);
         found->widest = QD_MAX(found->widest, record->width);
@@ -280,6 +318,7 @@ static qd_status open_table(qd_source *source, qd_error *err)
 
     /* What a trailing separator adds is no column. */
     self->columns.count = QD_MAX(found.widest, self->least_cells);
+    self->columns.first_counts_rows = found.rows >= FEWEST_COUNTED_ROWS && found.counted_rows == found.rows;
     QD_TRY(qd_table_columns_bind(&self->columns, source, err));
     warn_of_lines(self, &found);
     return scan_rows(self, err);

@@ -4,6 +4,11 @@
 
 #include "base/json.h"
 
+enum {
+    FEWEST_SAMPLES = 8,
+    FEWEST_TOKENS = 256,
+};
+
 qd_status qd_judge_init(qd_judge *judge, const qd_graph *source, const qd_budget *budget, qd_threads *threads,
                         qd_error *err)
 {
@@ -110,6 +115,14 @@ static double worst_figure(const qd_judge *judge, qd_metric metric)
             worst = loss;
     }
     return qd_metric_figure(metric, worst);
+}
+
+bool qd_judge_has_seen_enough(const qd_judge *judge)
+{
+    for (size_t i = 0; judge->token_input != SIZE_MAX && i < judge->output_count; i++)
+        if (judge->outputs[i].fidelity.tallies[QD_METRIC_TOP1].sums.of >= FEWEST_TOKENS)
+            return true;
+    return judge->samples >= FEWEST_SAMPLES;
 }
 
 bool qd_judge_is_satisfied(const qd_judge *judge)

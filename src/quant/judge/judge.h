@@ -40,6 +40,9 @@ bool qd_judge_applies(const qd_judge *judge, size_t output, qd_metric metric);
 /* Fails if the user set a limit that, going by the feeds seen, applies to no output. */
 qd_status qd_judge_check_limits(const qd_judge *judge, qd_error *err);
 
+/* Whether the samples seen or, for a language model, their tokens are enough for its figures to mean something. */
+bool qd_judge_has_seen_enough(const qd_judge *judge);
+
 /* Whether every output that counts is within every limit. */
 bool qd_judge_is_satisfied(const qd_judge *judge);
 
