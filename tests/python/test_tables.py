@@ -303,10 +303,18 @@ def test_shards_in_different_orders_are_refused(shards, inputs, tmp_path):
     assert "'2.data': it has 'b' where '0.data' has 'a'" in refusal
 
 
-def test_a_run_says_what_it_leaves_out(tmp_path):
-    read("a,name,b\n1,Ada,2\n", PAIR, tmp_path)
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("a,name,b\n1,Ada,2\n", "'name') has text"),
+        ("0\n847\n1779\n", "line 1 counts from 0"),
+        ("g,g,g\n0,1,2\n7,8,9\n", "line 2 counts from 0"),
+    ],
+)
+def test_a_run_says_what_it_leaves_out_or_doubts(content, warning, tmp_path):
+    read(content, IDS, tmp_path)
     done = quantd("run", tmp_path / "same.onnx", "--inputs", tmp_path / "in", "-o", tmp_path / "out.npz")
-    assert "'name') has text" in done.stderr
+    assert warning in done.stderr
 
 
 def test_shards_may_differ_in_what_does_not_matter(tmp_path):

@@ -11,7 +11,7 @@
 #include "data/text/rows.h"
 
 enum {
-    FEWEST_COUNTED_ROWS = 3
+    SHORTEST_COUNT = 3 /* Fewer numbers may well go 0, 1 by chance. */
 };
 
 typedef struct table {
@@ -125,15 +125,14 @@ typedef struct survey {
     size_t first_passed_line;
     size_t first_number; /* 0 or 1: where the first column starts, if it counts the rows. */
     size_t counted_rows;
+    size_t counting_line; /* That of the first row, if it may be pandas' 0,1,2; else 0. */
 } survey;
 
-static void survey_first_cell(survey *found, const char *cell)
+static bool cell_is(const qd_csv *records, size_t column, size_t number)
 {
+    const char *cell = qd_csv_cell(records, column);
     char *end;
-    size_t number = strtoull(cell, &end, 10);
-    if (found->rows == 0)
-        found->first_number = number == 1;
-    found->counted_rows += end > cell && *end == '\0' && number == found->first_number + found->rows;
+    return strtoull(cell, &end, 10) == number && end > cell && *end == '\0';
 }
 
 /* Cut at its commas, a list has numbers in the middle and texts at both ends, and so would pass for a shorter row. */
@@ -155,6 +154,18 @@ static qd_status check_brackets(const qd_csv *records, qd_error *err)
     return QD_OK;
 }
 
+static qd_status survey_first_row(const table *self, survey *found, qd_error *err)
+{
+    const qd_csv_record *record = &self->records.record;
+    size_t counted = 0;
+    while (counted < record->width && cell_is(&self->records, counted, counted))
+        counted++;
+    if (counted == record->width && (counted >= SHORTEST_COUNT || !self->layout.has_header))
+        found->counting_line = record->place.line;
+    found->first_number = cell_is(&self->records, 0, 1);
+    return check_brackets(&self->records, err);
+}
+
 static qd_status survey_rows(table *self, survey *found, qd_error *err)
 {
     const qd_csv_record *record = &self->records.record;
@@ -172,9 +183,9 @@ static qd_status survey_rows(table *self, survey *found, qd_error *err)
             continue;
         }
         if (found->rows == 0)
-            QD_TRY(check_brackets(&self->records, err));
+            QD_TRY(survey_first_row(self, found, err));
         QD_TRY(check_width(self, err));
-        survey_first_cell(found, qd_csv_cell(&self->records, 0));
+        found->counted_rows += cell_is(&self->records, 0, found->first_number + found->rows);
         for (size_t i = 0; i < record->width; i++)
             survey_cell(&self->columns.items[i], qd_csv_cell(&self->records, i), record->place.line);
         found->widest = QD_MAX(found->widest, record->width);
@@ -202,6 +213,10 @@ static void warn_of_lines(const table *self, const survey *found)
         qd_reading_warn(reading,
                         "line %zu has numbers, but is taken for the header; if it is a row, put a header above it",
                         self->first_line);
+    if (found->counting_line > 0)
+        qd_reading_warn(reading,
+                        "line %zu counts from 0 as pandas' header does, but is used as a row; if it is none, remove it",
+                        found->counting_line);
     if (found->passed_lines > 0)
         qd_reading_warn(reading,
                         "comments and rows of bare separators are not used: %zu, the first on line %zu; remove them, "
@@ -318,7 +333,7 @@ static qd_status open_table(qd_source *source, qd_error *err)
 
     /* What a trailing separator adds is no column. */
     self->columns.count = QD_MAX(found.widest, self->least_cells);
-    self->columns.first_counts_rows = found.rows >= FEWEST_COUNTED_ROWS && found.counted_rows == found.rows;
+    self->columns.first_counts_rows = found.rows >= SHORTEST_COUNT && found.counted_rows == found.rows;
     QD_TRY(qd_table_columns_bind(&self->columns, source, err));
     warn_of_lines(self, &found);
     return scan_rows(self, err);
