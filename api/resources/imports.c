@@ -13,7 +13,6 @@
 enum {
     PATIENCE_S = 3, /* Short, since the client is waiting, and can ask again. */
     MAX_DATA_FILES = 2000,
-    PIECE_BYTES = 1 << 20,
 };
 
 /* Downloads */
@@ -118,19 +117,18 @@ static qd_status find_missing(gathering *self, qd_error *err)
     return self->missing ? QD_OK : status;
 }
 
+static qd_status append_piece(void *tar, const char *data, size_t bytes, qd_error *err)
+{
+    return qd_upload_append(tar, data, bytes, err);
+}
+
 static qd_status append_file(qd_upload *tar, const qd_staged_file *staged, qd_error *err)
 {
-    qd_region file = QD_NO_REGION;
-    char *piece = qd_alloc(PIECE_BYTES, 1);
-    qd_status status = piece ? qd_region_open(staged->path.text, "the download", &file, err) : qd_fail_memory(err);
-    for (uint64_t done = 0; status == QD_OK && done < file.bytes; done += PIECE_BYTES) {
-        size_t bytes = QD_MIN(file.bytes - done, PIECE_BYTES);
-        status = qd_region_read(&file, done, piece, bytes, err);
-        if (status == QD_OK)
-            status = qd_upload_append(tar, piece, bytes, err);
-    }
+    qd_region file;
+    qd_status status = qd_region_open(staged->path.text, "the download", &file, err);
+    if (status == QD_OK)
+        status = qd_http_body_pour(qd_http_body_of_region(&file), append_piece, tar, err);
     qd_region_close(&file);
-    qd_free(piece);
     return status;
 }
 

@@ -64,30 +64,6 @@ void qd_http_destroy(qd_http *http)
     qd_free(http);
 }
 
-/* Bodies */
-
-static qd_status read_text(void *text, uint64_t offset, void *data, size_t bytes, qd_error *err)
-{
-    (void)err;
-    memcpy(data, (const char *)text + offset, bytes);
-    return QD_OK;
-}
-
-qd_http_body qd_http_body_of_text(char *text)
-{
-    return (qd_http_body){strlen(text), read_text, text};
-}
-
-static qd_status read_region(void *region, uint64_t offset, void *data, size_t bytes, qd_error *err)
-{
-    return qd_region_read(region, offset, data, bytes, err);
-}
-
-qd_http_body qd_http_body_of_region(qd_region *region)
-{
-    return (qd_http_body){region->bytes, read_region, region};
-}
-
 /* libcurl's callbacks */
 
 static size_t on_read(char *data, size_t item_bytes, size_t count, void *context)

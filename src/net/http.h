@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "archive/region.h"
+#include "net/body.h"
 
 typedef struct qd_http qd_http;
 
@@ -28,20 +28,6 @@ void qd_http_destroy(qd_http *http);
 /* Gives it other options for its next requests. */
 void qd_http_configure(qd_http *http, const qd_http_options *options);
 
-/* What a request carries; zero it for nothing. It is read as it is sent, perhaps twice, and never past its end. */
-typedef struct qd_http_body {
-    uint64_t bytes;
-    qd_status (*read)(void *source, uint64_t offset, void *data, size_t bytes, qd_error *err);
-    void *source;
-} qd_http_body;
-
-/* Neither copies its argument. */
-qd_http_body qd_http_body_of_text(char *text);
-qd_http_body qd_http_body_of_region(qd_region *region);
-
-/* Takes the next piece of an answer. A failure ends the exchange, and is what qd_http_send returns. */
-typedef qd_status qd_http_sink(void *context, const char *data, size_t bytes, qd_error *err);
-
 /* Whether the text starts with http:// or https://, and something that may be a host. */
 bool qd_http_is_url(const char *text);
 
@@ -50,7 +36,8 @@ typedef struct qd_http_request {
     const char *url;            /* With a scheme, and with no user or password. */
     const char *const *headers; /* "Name: value" each, up to a NULL; or NULL. */
     qd_http_body body;
-    /* If set, it gets the body of a 2xx answer. Any other body is kept in memory, up to `most_bytes` (0 for 1 MiB). */
+    /* If set, it gets the body of a 2xx answer, and its failure is what qd_http_send returns. Any other body is kept in
+     * memory, up to `most_bytes` (0 for 1 MiB). */
     qd_http_sink *sink;
     void *context;
     size_t most_bytes;

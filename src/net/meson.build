@@ -1,4 +1,4 @@
 service_deps += [dependency('libcurl', version: '>=7.87')]
-service_sources += files('http.c', 'retry.c')
+service_sources += files('body.c', 'http.c', 'retry.c')
 subdir('s3')
 subdir('uri')

@@ -2,11 +2,13 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 
 static const double first_pause_s = 0.1;
 static const double longest_pause_s = 10;
+static const double nap_ms = 20;
 
 bool qd_retry_may_help(int http_status)
 {
@@ -27,4 +29,11 @@ bool qd_retry_next(qd_retry *retry, qd_http *http, double *pause_s)
     double left_s = (retry->deadline_ms - now_ms) / 1e3;
     *pause_s = fmin(fmax(usual_s * (1 + chance) / 2, asked_s), left_s);
     return left_s > 0;
+}
+
+void qd_retry_pause(double pause_s, bool (*is_cancelled)(void *context), void *context)
+{
+    double end_ms = qd_clock_ms() + 1e3 * pause_s;
+    for (double left_ms; (left_ms = end_ms - qd_clock_ms()) > 0 && !(is_cancelled && is_cancelled(context));)
+        usleep((useconds_t)(1e3 * fmin(left_ms, nap_ms)));
 }

@@ -18,4 +18,7 @@ bool qd_retry_may_help(int http_status);
  * that answer's Retry-After while patience lasts. False once it has run out. */
 bool qd_retry_next(qd_retry *retry, qd_http *http, double *pause_s);
 
+/* Sleeps that long, or until `is_cancelled`, which may be NULL, says so. */
+void qd_retry_pause(double pause_s, bool (*is_cancelled)(void *context), void *context);
+
 #endif

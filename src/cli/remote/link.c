@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/json_text.h"
 #include "base/units.h"
@@ -16,7 +15,6 @@
 enum {
     UNAUTHORIZED = 401,
     LONGEST_SILENCE_S = 300, /* Checking and syncing a model of many gigabytes takes the service a while. */
-    PAUSE_SLICE_MS = 20,
 };
 
 /* The token */
@@ -169,11 +167,11 @@ qd_status qd_link_try(qd_link *link, const qd_link_call *call, json_t **object, 
 
 /* Tries */
 
-static void pause_for(double seconds)
+/* Even a call that must finish does not sit out its pause. */
+static bool is_interrupted(void *unused)
 {
-    double deadline_ms = qd_clock_ms() + 1e3 * seconds;
-    while (qd_clock_ms() < deadline_ms && !qd_interrupt_is_pending())
-        usleep(PAUSE_SLICE_MS * 1000);
+    (void)unused;
+    return qd_interrupt_is_pending();
 }
 
 bool qd_link_recovers(qd_link *link, qd_status status, qd_error *err)
@@ -190,7 +188,7 @@ bool qd_link_recovers(qd_link *link, qd_status status, qd_error *err)
     }
     if (link->retry.failures == 1)
         qd_link_tell(link, "%s (trying again for up to %s)", err->message, patience.text);
-    pause_for(pause_s);
+    qd_retry_pause(pause_s, is_interrupted, NULL);
     return true;
 }
 

@@ -4,44 +4,28 @@
 
 #include "archive/archive.h"
 #include "archive/tar_view.h"
-#include "base/numbers.h"
 #include "cli/data_folder.h"
 #include "data/dataset.h"
-
-enum {
-    PIECE_BYTES = 256 << 10
-};
 
 typedef struct parcel {
     qd_link *link;
     const char *label;
     const char *collection; /* "/models" or "/datasets". */
     qd_http_body contents;
+    const char *stage; /* What the contents are being read for. */
 } parcel;
-
-static qd_status identify(const parcel *self, qd_digest *id, qd_error *err)
-{
-    const qd_http_body *contents = &self->contents;
-    void *piece = qd_alloc(PIECE_BYTES, 1);
-    qd_status status = piece ? QD_OK : qd_fail_memory(err);
-    qd_hasher hasher;
-    qd_hasher_init(&hasher);
-    for (uint64_t done = 0; status == QD_OK && done < contents->bytes; done += PIECE_BYTES) {
-        qd_bar_draw(&self->link->bar, "hash", (double)done / (double)contents->bytes);
-        size_t bytes = QD_MIN(contents->bytes - done, PIECE_BYTES);
-        status = contents->read(contents->source, done, piece, bytes, err);
-        qd_hasher_update(&hasher, piece, status == QD_OK ? bytes : 0);
-    }
-    qd_free(piece);
-    *id = qd_hasher_finish(&hasher);
-    return status;
-}
 
 static qd_status read_and_show(void *context, uint64_t offset, void *data, size_t bytes, qd_error *err)
 {
     const parcel *self = context;
-    qd_bar_draw(&self->link->bar, "upload", (double)(offset + bytes) / (double)self->contents.bytes);
+    qd_bar_draw(&self->link->bar, self->stage, (double)(offset + bytes) / (double)self->contents.bytes);
     return self->contents.read(self->contents.source, offset, data, bytes, err);
+}
+
+static qd_http_body shown_as(parcel *self, const char *stage)
+{
+    self->stage = stage;
+    return (qd_http_body){self->contents.bytes, read_and_show, self};
 }
 
 /* Each try asks first, since the one before may have got through. */
@@ -54,14 +38,14 @@ static qd_status find_or_post(parcel *self, const qd_digest *id, json_t **record
         if (found != QD_NOT_FOUND)
             return found;
     }
-    const qd_link_call post = {"POST", self->collection, .body = {self->contents.bytes, read_and_show, self}};
+    const qd_link_call post = {"POST", self->collection, .body = shown_as(self, "upload")};
     QD_TRY_IN(qd_link_try(self->link, &post, record, err), err, "%s", self->label);
     return QD_OK;
 }
 
 static qd_status deliver(parcel *self, qd_digest *id, qd_error *err)
 {
-    QD_TRY_IN(identify(self, id, err), err, "%s", self->label);
+    QD_TRY_IN(qd_http_body_digest(shown_as(self, "hash"), id, err), err, "%s", self->label);
     json_t *record = NULL;
     qd_status status;
     do
@@ -73,11 +57,6 @@ static qd_status deliver(parcel *self, qd_digest *id, qd_error *err)
     bool is_same = stored && strcmp(stored, id->hex) == 0;
     json_decref(record);
     return is_same ? QD_OK : qd_fail(err, QD_DAMAGED, "%s changed on its way to the service", self->label);
-}
-
-static qd_status read_tar(void *tar, uint64_t offset, void *data, size_t bytes, qd_error *err)
-{
-    return qd_tar_view_read(tar, offset, data, bytes, err);
 }
 
 /* Models */
@@ -116,8 +95,8 @@ qd_status qd_upload_model(qd_link *link, qd_onnx_source source, qd_digest *id, q
     if (status == QD_OK)
         status = gather(source, &file, &tar, err);
     if (status == QD_OK) {
-        qd_http_body as_tar = {qd_tar_view_bytes(&tar), read_tar, &tar};
-        parcel model = {link, source.path, "/models", tar.pieces.count > 0 ? as_tar : qd_http_body_of_region(&file)};
+        qd_http_body contents = tar.pieces.count > 0 ? qd_http_body_of_tar(&tar) : qd_http_body_of_region(&file);
+        parcel model = {link, source.path, "/models", .contents = contents};
         status = deliver(&model, id, err);
     }
     qd_tar_view_deinit(&tar);
@@ -134,7 +113,7 @@ static qd_status upload_folder(qd_link *link, const char *path, qd_digest *id, q
     qd_tar_view tar = {0};
     qd_status status = qd_data_folder_view(path, &tar, err);
     if (status == QD_OK)
-        status = deliver(&(parcel){link, path, "/datasets", {qd_tar_view_bytes(&tar), read_tar, &tar}}, id, err);
+        status = deliver(&(parcel){link, path, "/datasets", .contents = qd_http_body_of_tar(&tar)}, id, err);
     qd_tar_view_deinit(&tar);
     return status;
 }
@@ -146,7 +125,7 @@ qd_status qd_upload_dataset(qd_link *link, const char *path, qd_digest *id, qd_e
     qd_region file;
     qd_status status = qd_region_open(path, path, &file, err);
     if (status == QD_OK)
-        status = deliver(&(parcel){link, path, "/datasets", qd_http_body_of_region(&file)}, id, err);
+        status = deliver(&(parcel){link, path, "/datasets", .contents = qd_http_body_of_region(&file)}, id, err);
     qd_region_close(&file);
     return status;
 }

@@ -1,11 +1,8 @@
 #include "net/s3/call.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "net/retry.h"
 #include "net/s3/client.h"
@@ -13,9 +10,7 @@
 #include "net/s3/signature.h"
 
 enum {
-    PIECE_BYTES = 64 * 1024,
     MOST_XML_BYTES = 16 << 20, /* A page of a listing has 1,000 keys. */
-    NAP_MS = 50,
 };
 
 /* One request, over all its tries. */
@@ -39,20 +34,12 @@ static qd_status check_cancelled(const qd_s3_terms *terms, qd_error *err)
     return QD_OK;
 }
 
-static qd_status hash_body(sending *self, qd_error *err)
+static qd_status read_unless_cancelled(void *context, uint64_t offset, void *data, size_t bytes, qd_error *err)
 {
+    const sending *self = context;
     const qd_http_body *body = &self->request->body;
-    char piece[PIECE_BYTES];
-    qd_hasher hasher;
-    qd_hasher_init(&hasher);
-    for (uint64_t done = 0; done < body->bytes; done += sizeof piece) {
-        size_t bytes = QD_MIN(sizeof piece, body->bytes - done);
-        QD_TRY(check_cancelled(&self->call->terms, err));
-        QD_TRY(body->read(body->source, done, piece, bytes, err));
-        qd_hasher_update(&hasher, piece, bytes);
-    }
-    self->payload = qd_hasher_finish(&hasher);
-    return QD_OK;
+    QD_TRY(check_cancelled(&self->call->terms, err));
+    return body->read(body->source, offset, data, bytes, err);
 }
 
 /* Downloads */
@@ -183,16 +170,6 @@ static qd_status try_once(sending *self, qd_error *err)
 
 /* All tries */
 
-static qd_status pause_for(const qd_s3_terms *terms, double pause_s, qd_error *err)
-{
-    double end_ms = qd_clock_ms() + 1e3 * pause_s;
-    for (double left_ms; (left_ms = end_ms - qd_clock_ms()) > 0;) {
-        QD_TRY(check_cancelled(terms, err));
-        usleep((useconds_t)(1e3 * fmin(left_ms, NAP_MS)));
-    }
-    return QD_OK;
-}
-
 static bool may_try_again(sending *self, double *pause_s)
 {
     if (self->is_hopeless || qd_s3_call_met(self->call, "NoSuchUpload"))
@@ -209,7 +186,7 @@ qd_status qd_s3_call_send(qd_s3_call *call, const qd_s3_request *request, qd_err
     if (!call->http)
         QD_TRY(qd_s3_borrow_http(call->s3, &call->http, err));
     sending self = {.call = call, .request = request, .retry.patience_s = call->terms.patience_s};
-    QD_TRY(hash_body(&self, err));
+    QD_TRY(qd_http_body_digest((qd_http_body){request->body.bytes, read_unless_cancelled, &self}, &self.payload, err));
     for (;;) {
         qd_status status = try_once(&self, err);
         if (qd_s3_call_met(call, "ExpiredToken") && qd_s3_keyring_discard(&call->s3->keyring))
@@ -217,7 +194,8 @@ qd_status qd_s3_call_send(qd_s3_call *call, const qd_s3_request *request, qd_err
         double pause_s;
         if (status != QD_UNAVAILABLE || !may_try_again(&self, &pause_s))
             return status;
-        QD_TRY(pause_for(&call->terms, pause_s, err));
+        qd_retry_pause(pause_s, call->terms.is_cancelled, call->terms.context);
+        QD_TRY(check_cancelled(&call->terms, err));
     }
 }
 

@@ -1,11 +1,9 @@
 #include "net/uri/transfer.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/numbers.h"
 #include "net/retry.h"
 #include "net/s3/s3.h"
@@ -13,8 +11,6 @@
 
 enum {
     MAX_REDIRECTS = 5,
-    PIECE_BYTES = 1 << 20,
-    PAUSE_SLICE_MS = 50,
 };
 
 /* One call of this module. Within it, QD_UNAVAILABLE means that another try may help. */
@@ -38,20 +34,22 @@ static qd_status check_wanted(const errand *self, qd_error *err)
 
 /* Files */
 
+typedef struct spout {
+    const errand *errand;
+    qd_http_sink *append;
+    void *context;
+} spout;
+
+static qd_status append_while_wanted(void *context, const char *data, size_t bytes, qd_error *err)
+{
+    const spout *self = context;
+    QD_TRY(self->append(self->context, data, bytes, err));
+    return check_wanted(self->errand, err);
+}
+
 static qd_status pour(const errand *self, qd_http_body source, qd_http_sink *append, void *context, qd_error *err)
 {
-    char *piece = qd_alloc(QD_MIN(source.bytes, PIECE_BYTES), 1);
-    qd_status status = piece ? QD_OK : qd_fail_memory(err);
-    for (uint64_t done = 0; status == QD_OK && done < source.bytes; done += PIECE_BYTES) {
-        size_t bytes = QD_MIN(source.bytes - done, PIECE_BYTES);
-        status = source.read(source.source, done, piece, bytes, err);
-        if (status == QD_OK)
-            status = append(context, piece, bytes, err);
-        if (status == QD_OK)
-            status = check_wanted(self, err);
-    }
-    qd_free(piece);
-    return status;
+    return qd_http_body_pour(source, append_while_wanted, &(spout){self, append, context}, err);
 }
 
 static qd_status get_file(const errand *self, qd_error *err)
@@ -158,15 +156,6 @@ static qd_status try_once(errand *self, qd_error *err)
     return self->sink.begin ? get_file(self, err) : put_file(self, err);
 }
 
-static qd_status pause_for(const errand *self, double seconds, qd_error *err)
-{
-    for (double end_ms = qd_clock_ms() + 1e3 * seconds; qd_clock_ms() < end_ms;) {
-        QD_TRY(check_wanted(self, err));
-        poll(NULL, 0, PAUSE_SLICE_MS);
-    }
-    return QD_OK;
-}
-
 static qd_status persist(errand *self, qd_error *err)
 {
     qd_retry retry = {.patience_s = self->transfer->patience_s};
@@ -178,7 +167,7 @@ static qd_status persist(errand *self, qd_error *err)
         double pause_s;
         if (!qd_retry_next(&retry, self->http, &pause_s))
             break;
-        QD_TRY(pause_for(self, pause_s, err));
+        qd_retry_pause(pause_s, self->transfer->is_cancelled, self->transfer->context);
     }
     if (retry.failures > 1)
         qd_error_prefix(err, "gave up after %d tries", retry.failures);
