@@ -6,6 +6,7 @@ core_sources += files(
   'buffer.c',
   'bytes.c',
   'cgroup.c',
+  'chance.c',
   'cpu.c',
   'digest.c',
   'encoding.c',

@@ -2,9 +2,8 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 
-#include "base/digest.h"
+#include "base/chance.h"
 #include "base/numbers.h"
 #include "net/s3/s3.h"
 
@@ -72,10 +71,9 @@ static qd_status check(couple *self, qd_error *err)
 
 static qd_status take_an_id(couple *self, qd_error *err)
 {
-    unsigned char seed[32];
-    if (getentropy(seed, sizeof seed) != 0)
-        return qd_fail_errno(err, "the system gives no random numbers");
-    const qd_identity offer = {.id = qd_id_from(qd_digest_bytes(seed, sizeof seed).hex)};
+    qd_digest chance;
+    QD_TRY(qd_chance_draw(&chance, err));
+    const qd_identity offer = {.id = qd_id_from(chance.hex)};
     QD_TRY(qd_records_offer_identity(self->records, &offer, err));
     return qd_records_get_identity(self->records, &self->identity, err);
 }

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
+#include "base/chance.h"
 #include "base/json_text.h"
 #include "cli/remote/download.h"
 #include "cli/remote/follow.h"
@@ -71,11 +71,10 @@ static char *write_order(const remote_job *self)
 /* With one key for all the tries, an answer that is lost makes no second job. */
 static qd_status post_order(qd_link *link, char *order, json_t **job, qd_error *err)
 {
-    uint8_t chance[16];
-    if (getentropy(chance, sizeof chance) != 0)
-        return qd_fail_errno(err, "cannot draw random numbers");
+    qd_digest chance;
+    QD_TRY(qd_chance_draw(&chance, err));
     char key[128];
-    snprintf(key, sizeof key, "Idempotency-Key: %s", qd_digest_bytes(chance, sizeof chance).hex);
+    snprintf(key, sizeof key, "Idempotency-Key: %s", chance.hex);
 
     /* Even after an interrupt, since only the answer says which job to cancel. */
     link->must_finish = true;

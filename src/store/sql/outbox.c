@@ -1,8 +1,7 @@
 /* The callbacks that are still to be delivered, and the secret that signs them. */
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/digest.h"
+#include "base/chance.h"
 #include "base/json.h"
 #include "base/json_text.h"
 #include "base/memory.h"
@@ -111,12 +110,11 @@ static qd_status get_secret(qd_records *records, qd_id *secret, qd_error *err)
     qd_status status = read_secret(records, secret, err);
     if (status != QD_NOT_FOUND)
         return status;
-    uint8_t chance[SHA256_DIGEST_SIZE];
-    if (getentropy(chance, sizeof chance) != 0)
-        return qd_fail_errno(err, "cannot draw random numbers");
+    qd_digest chance;
+    QD_TRY(qd_chance_draw(&chance, err));
+
     qd_transaction sql = qd_sql_begin(records, QD_SQL_WRITE, err);
-    qd_sql(&sql, "INSERT INTO secrets VALUES ('callbacks', ?1) ON CONFLICT DO NOTHING",
-           QD_TEXT(qd_digest_bytes(chance, sizeof chance).hex));
+    qd_sql(&sql, "INSERT INTO secrets VALUES ('callbacks', ?1) ON CONFLICT DO NOTHING", QD_TEXT(chance.hex));
     QD_TRY(qd_sql_end(&sql));
     return read_secret(records, secret, err);
 }

@@ -1,9 +1,8 @@
 /* How a job enters the queue. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
-#include "base/digest.h"
+#include "base/chance.h"
 #include "base/json_text.h"
 #include "store/sql/tables.h"
 
@@ -68,10 +67,10 @@ static void refuse_if_full(qd_transaction *sql, const qd_submission *submission)
 
 static qd_id draw_job_id(qd_transaction *sql)
 {
-    unsigned char seed[32] = {0};
-    if (getentropy(seed, sizeof seed) != 0)
-        qd_sql_fail(sql, QD_INTERNAL, "the system gives no random numbers");
-    qd_id id = qd_id_from(qd_digest_bytes(seed, sizeof seed).hex);
+    qd_digest chance = {{0}};
+    if (sql->status == QD_OK)
+        sql->status = qd_chance_draw(&chance, sql->err);
+    qd_id id = qd_id_from(chance.hex);
     id.text[JOB_ID_DIGITS] = '\0';
     return id;
 }
