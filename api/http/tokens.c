@@ -125,6 +125,11 @@ void qd_tokens_destroy(qd_tokens *tokens)
     qd_free(tokens);
 }
 
+const char *qd_tokens_first(const qd_tokens *tokens)
+{
+    return tokens->set.list.items[0].text;
+}
+
 qd_status qd_tokens_check(qd_tokens *tokens, const char *authorization, qd_error *err)
 {
     static const char scheme[] = "Bearer ";

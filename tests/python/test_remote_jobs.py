@@ -299,7 +299,7 @@ def test_a_job_that_another_cancels_is_a_failure(idle_service):
 
 def test_a_token_comes_from_a_file_or_the_environment_and_is_never_shown(tmp_path):
     secret = "s3cret-0123456789abcdef"
-    Path("tokens").write_text(f"# for CI\n\n  {secret}\r\nanother-0123456789abcdef\n")
+    Path("tokens").write_text(f"# for CI\n\n  {secret}\r\nanother-0123456789abcdef\n", encoding="utf-8-sig")
     Path("empty").write_text("# none\n")
     with Service(tmp_path, "--token-file", Path("tokens").resolve()) as service:
         command = [*INT8, *at(service)]

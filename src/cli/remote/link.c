@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "api/http/tokens.h"
 #include "base/file.h"
 #include "base/json_text.h"
 #include "base/units.h"
@@ -31,20 +32,10 @@ static qd_status set_token(qd_link *link, const char *token, qd_error *err)
 /* It takes the first, so the service's own file will do. The file may be a pipe. */
 static qd_status read_token(qd_link *link, const char *path, qd_error *err)
 {
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return qd_fail_errno(err, "cannot open the token file %s", path);
-    char *line = NULL;
-    size_t capacity = 0;
-    const char *token = NULL;
-    while (!token && getline(&line, &capacity, file) >= 0) {
-        const char *text = line + strspn(line, BLANKS);
-        token = text[0] && text[0] != '#' ? text : NULL;
-    }
-    qd_status status =
-        token ? set_token(link, token, err) : qd_fail(err, QD_INVALID_REQUEST, "the token file %s has no token", path);
-    free(line);
-    fclose(file);
+    qd_tokens *tokens;
+    QD_TRY(qd_tokens_load(path, &tokens, err));
+    qd_status status = set_token(link, qd_tokens_first(tokens), err);
+    qd_tokens_destroy(tokens);
     return status;
 }
 
