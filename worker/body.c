@@ -97,7 +97,7 @@ static qd_status send_result(const char *path, const json_t *report, qd_error *e
 {
     qd_digest digest;
     QD_TRY(qd_digest_file(path, &digest, err));
-    /* Or the pool's one thread, which stores the result, would wait for gigabytes to reach the disk. */
+    /* Gigabytes take long to reach the disk. Here a stop can end that wait, unlike in the porter that stores them. */
     QD_TRY(qd_sync_file(path, err));
     struct stat facts;
     if (stat(path, &facts) != 0)

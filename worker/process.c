@@ -78,7 +78,7 @@ static void set_deadline(uv_loop_t *loop, qd_process *process, double seconds)
     process->deadline.data = process;
     process->open_handles++;
     process->most_seconds = seconds;
-    uv_update_time(loop); /* The loop's clock has stood still while the job's files were fetched. */
+    uv_update_time(loop); /* The loop's clock has stood still while the process was started. */
     if (seconds > 0)
         uv_timer_start(&process->deadline, on_deadline, (uint64_t)ceil(1000 * seconds), 0);
 }

@@ -90,15 +90,6 @@ static qd_status with_target(qd_request *request, target_handler *handle, qd_err
 
 /* Metadata */
 
-/* A list that could not take an item is dropped, and NULL then fails whatever it is put into. */
-static void append(json_t **list, json_t *item)
-{
-    if (json_array_append_new(*list, item) == 0)
-        return;
-    json_decref(*list);
-    *list = NULL;
-}
-
 static json_t *describe_ports(const qd_port *ports, size_t count)
 {
     json_t *list = json_array();
@@ -107,16 +98,17 @@ static json_t *describe_ports(const qd_port *ports, size_t count)
         qd_shape shape = port->has_shape ? port->shape : QD_SHAPE(-1);
         json_t *dims = json_array();
         for (int axis = 0; axis < shape.rank; axis++)
-            append(&dims, json_integer(shape.dims[axis]));
-        append(&list, json_pack("{s:o, s:s, s:o}", "name", qd_json_text(port->value->name), "datatype",
-                                qd_datatype_name(port->dtype), "shape", dims));
+            dims = qd_json_appended(dims, json_integer(shape.dims[axis]));
+        list = qd_json_appended(list, json_pack("{s:o, s:s, s:o}", "name", qd_json_text(port->value->name), "datatype",
+                                                qd_datatype_name(port->dtype), "shape", dims));
     }
     return list;
 }
 
-static void append_version(void *list, const qd_name_record *version)
+static void append_version(void *context, const qd_name_record *version)
 {
-    append(list, json_sprintf("%" PRId64, version->version));
+    json_t **list = context;
+    *list = qd_json_appended(*list, json_sprintf("%" PRId64, version->version));
 }
 
 static qd_status list_versions(qd_records *records, const target *served, json_t **list, qd_error *err)

@@ -30,12 +30,6 @@ static bool is_positional(const qd_option *option)
     return option->name[0] != '-';
 }
 
-static bool is_built(const qd_option *option)
-{
-    return option->flag || option->text || option->count || option->number || option->bytes || option->seconds ||
-           option->parse;
-}
-
 /* Values */
 
 static qd_status parse_flag(const char *text, bool *flag, qd_error *err)
@@ -78,8 +72,6 @@ qd_status qd_options_parse_device(const char *text, void *compute, qd_error *err
 
 static qd_status store(const qd_option *option, const char *text, qd_error *err)
 {
-    if (!is_built(option))
-        return qd_fail(err, QD_UNSUPPORTED, "this option is not built yet");
     if (option->flag)
         return parse_flag(text, option->flag, err);
     if (option->count)
@@ -127,7 +119,7 @@ static qd_status take_flag(parser *p, const char *word, qd_error *err)
         return qd_fail(err, QD_INVALID_REQUEST, "unknown option %.*s", (int)length, word);
     if (word[length] == '=')
         return give(p, option, option->name, word + length + 1, err);
-    if (option->flag || !is_built(option))
+    if (option->flag)
         return give(p, option, option->name, "true", err);
     if (!*p->next || strncmp(*p->next, "--", 2) == 0)
         return qd_fail(err, QD_INVALID_REQUEST, "%s needs a value", word);
@@ -213,8 +205,7 @@ static void print_help(const qd_usage *usage)
 {
     print_synopsis(usage);
     for (size_t i = 0; i < usage->option_count; i++)
-        if (is_built(&usage->options[i]))
-            print_option(&usage->options[i]);
+        print_option(&usage->options[i]);
     print_option(&(qd_option){"--help", .letter = 'h', .help = "print this help"});
     if (usage->from_environment)
         printf("\nEach --flag-name can also be set in the environment, as QUANTD_FLAG_NAME.\n");

@@ -26,8 +26,7 @@ typedef struct qd_option {
     char letter; /* The short form, if any. */
     bool required;
 
-    /* Where the value goes: set one. What is there already is the default.
-     * With none set, the flag belongs to the contract but is not built yet, and is refused as such. */
+    /* Where the value goes: set one. What is there already is the default. */
     bool *flag; /* Takes no value. */
     const char **text;
     size_t *count;                                                     /* A whole number from 0 to `most`. */
