@@ -14,6 +14,7 @@ cli_sources = files(
   'operators.c',
   'options.c',
   'output.c',
+  'overwrite.c',
   'profile.c',
   'quantize.c',
   'remote/download.c',

@@ -52,12 +52,3 @@ void qd_print_text(FILE *stream, const char *text)
             fputc(*at, stream);
     }
 }
-
-qd_status qd_check_not_input(const char *output, const char *const *inputs, size_t input_count, qd_error *err)
-{
-    for (size_t i = 0; i < input_count; i++)
-        if (inputs[i] && qd_file_same(output, inputs[i]))
-            return qd_fail(err, QD_INVALID_REQUEST, "writing %s would replace the input %s; choose another name",
-                           output, inputs[i]);
-    return QD_OK;
-}

@@ -2,7 +2,6 @@
 #ifndef QD_CLI_OUTPUT_H
 #define QD_CLI_OUTPUT_H
 
-#include <stddef.h>
 #include <stdio.h>
 
 #include "base/json.h"
@@ -16,8 +15,5 @@ qd_status qd_save_page(const json_t *report, const char *path, qd_error *err);
 
 /* Prints text that may come from a model, with the characters that would steer a terminal spelled \xNN. */
 void qd_print_text(FILE *stream, const char *text);
-
-/* Fails if writing `output` would replace one of the inputs, of which any may be NULL. */
-qd_status qd_check_not_input(const char *output, const char *const *inputs, size_t input_count, qd_error *err);
 
 #endif

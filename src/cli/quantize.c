@@ -12,6 +12,7 @@
 #include "cli/data_folder.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/overwrite.h"
 #include "cli/remote/interrupt.h"
 #include "cli/remote/remote.h"
 #include "cli/summary.h"

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/overwrite.h"
 
 static qd_status read_report(const char *path, json_t **report, qd_error *err)
 {

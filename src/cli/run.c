@@ -5,7 +5,7 @@
 #include "base/numbers.h"
 #include "cli/commands.h"
 #include "cli/inference.h"
-#include "cli/output.h"
+#include "cli/overwrite.h"
 #include "data/npz.h"
 #include "onnx/onnx.h"
 

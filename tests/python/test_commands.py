@@ -230,6 +230,37 @@ def test_a_failure_is_status_1_and_changes_no_file(arguments, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["quantize", "model.onnx", "--calibration", "data", "-o"],
+        [*QUANTIZE, "--validation", "data/", "-o", "out.onnx", "--report"],
+        ["run", "model.onnx", "--inputs", "data", "-o"],
+    ],
+)
+@pytest.mark.parametrize("victim", ["data/inner/own.npz", "linked.npz"])
+def test_no_output_replaces_a_file_of_a_dataset_that_is_a_folder(arguments, victim):
+    Path("data/inner").mkdir(parents=True)
+    np.savez("data/inner/own.npz", x=X)
+    np.savez("linked.npz", x=X)
+    Path("data/inner/link.npz").symlink_to("../../linked.npz")
+    before = Path(victim).read_bytes()
+    assert "would replace the input data/" in quantd(*arguments, victim, status=1).stderr
+    assert Path(victim).read_bytes() == before
+
+
+def test_results_may_be_written_and_replaced_beside_the_data():
+    Path("data").mkdir()
+    onnx.save_tensor(numpy_helper.from_array(X, "x"), "data/input_0.pb")
+    results = ["-o", "data/out.onnx", "--report", "data/report.json", "--report", "data/report.html"]
+    for _ in range(2):
+        quantd("quantize", "model.onnx", "--calibration", "data", *results)
+    for _ in range(2):
+        quantd("run", "model.onnx", "--inputs", "data", "-o", "data/out.npz")
+    with np.load("data/out.npz") as outputs:
+        assert_is_product(outputs["h"])
+
+
 def test_operators_lists_the_public_registry():
     listed = json.loads(quantd("operators").stdout)
     keys = [(each["domain"], each["name"]) for each in listed]
