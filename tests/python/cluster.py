@@ -12,6 +12,7 @@ from pathlib import Path
 
 import requests
 
+import loopback
 from service import PATIENCE_S, Service, until
 from support import QUANTD, quantd
 
@@ -82,25 +83,18 @@ class Passage(socketserver.BaseRequestHandler):
                     server.sendall(data)
 
 
-class Gate(socketserver.ThreadingTCPServer):
+class Gate(loopback.Server):
     """Stands before the test's S3 server, and never answers the requests whose first line has certain words."""
 
-    daemon_threads = True
-
     def __init__(self, port):
-        super().__init__(("127.0.0.1", 0), Passage)
+        super().__init__(Passage)
         self.target = ("127.0.0.1", port)
-        self.endpoint = f"http://127.0.0.1:{self.server_address[1]}"
+        self.endpoint = self.url
         self.words = ()
         self.has_hung = threading.Event()
-        threading.Thread(target=self.serve_forever, args=[0.01]).start()
 
     def hang_at(self, *words):
         self.words = words
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 def probe(service, path):

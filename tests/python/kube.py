@@ -9,7 +9,7 @@ import time
 import requests
 
 from certificates import certify
-from s3 import free_ports
+from loopback import free_ports
 from service import PATIENCE_S, until
 
 ETCD_FLAGS = "--logger=zap", "--log-level=error"

@@ -4,8 +4,9 @@ import json
 import threading
 from dataclasses import dataclass
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
+import loopback
 from service import Service, until
 
 
@@ -47,24 +48,17 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Place(ThreadingHTTPServer):
+class Place(loopback.Server):
     """GET gives `files`, and PUT and POST add to them, once the path's list in `scripts` has been used up."""
 
-    request_queue_size = 128
-
     def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        super().__init__(Handler, tls)
         self.files, self.scripts, self.seen = {}, {}, []
         self.released = threading.Event()
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
         self.released.set()
-        self.shutdown()
-        self.server_close()
+        super().__exit__()
 
     def handle_error(self, *_):
         """The service hangs up on purpose in several tests."""

@@ -10,7 +10,7 @@ import time
 import uuid
 from pathlib import Path
 
-from s3 import free_ports
+from loopback import free_ports
 from service import until
 
 USER = "tester"

@@ -2,7 +2,8 @@
 
 import http.client
 import http.server
-import threading
+
+import loopback
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -49,17 +50,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.relay()
 
 
-class Relay(http.server.ThreadingHTTPServer):
+class Relay(loopback.Server):
     """`faults` maps the end of a path to a list of functions, each of which handles one such request."""
 
     def __init__(self, service, faults=None, tls=None):
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__(Handler, tls)
         self.service, self.faults, self.requests = service, faults or {}, []
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
-        threading.Thread(target=self.serve_forever, args=[0.01]).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()

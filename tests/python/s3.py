@@ -6,15 +6,14 @@ import hmac
 import http.client
 import json
 import os
-import random
 import re
-import socket
 import subprocess
 import time
 import uuid
 from urllib.parse import quote, unquote_plus
 from xml.etree import ElementTree
 
+from loopback import free_ports
 from service import until
 
 KEY_ID = "tester"
@@ -49,17 +48,6 @@ def authorization(method, target, headers, key_id=KEY_ID, secret=SECRET):
         key = hmac.digest(key, text.encode(), "sha256")
     credential = "/".join([key_id, *scope])
     return f"AWS4-HMAC-SHA256 Credential={credential}, SignedHeaders={';'.join(names)}, Signature={key.hex()}"
-
-
-def free_ports(count):
-    """Below the range that the system gives to clients, so that none is taken while the server restarts."""
-    ports = []
-    for port in random.SystemRandom().sample(range(12000, 30000), 200):
-        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            ports.append(port)
-        if len(ports) == count:
-            break
-    return ports
 
 
 class S3Server:

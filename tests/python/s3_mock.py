@@ -2,10 +2,10 @@
 
 import hashlib
 import re
-import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
+import loopback
 import s3
 
 
@@ -63,22 +63,14 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-class Mock(ThreadingHTTPServer):
+class Mock(loopback.Server):
     """An item of `script`, or `otherwise`, is an answer, None to hang up, or a function that gives one of those."""
 
     def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        super().__init__(Handler, tls)
         self.script = []
         self.otherwise = refusal(400, "Unscripted")
         self.requests = []
-        threading.Thread(target=self.serve_forever, args=[0.005], daemon=True).start()
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def lines(self):
         return [f"{request.method} {request.target}" for request in self.requests]

@@ -14,6 +14,7 @@ import onnx
 import pytest
 import requests
 
+from loopback import free_ports
 from service import Service, dense_inputs, dense_model, npz, until
 from support import ROOT, needs_services
 
@@ -49,9 +50,7 @@ numpy.savez("outputs.npz", **{name: model.predict(feed)["y"] for name, model in 
 
 class Mlflow:
     def __init__(self, folder):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        (self.port,) = free_ports(1)
         self.folder = folder
         self.url = f"http://127.0.0.1:{self.port}"
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_")}

@@ -14,6 +14,7 @@ from urllib.parse import parse_qs
 import pytest
 
 import s3
+from loopback import free_ports
 from s3_mock import Answer, Mock, refusal
 from support import QUANTD, needs_services
 
@@ -239,7 +240,7 @@ def test_tries_come_to_an_end(mock, connect):
 
 
 def test_a_server_that_is_down_or_silent_is_unavailable(mock, connect):
-    connect(f"http://127.0.0.1:{s3.free_ports(1)[0]}").fails("unavailable", "127.0.0.1", "get", patience_s=0)
+    connect(f"http://127.0.0.1:{free_ports(1)[0]}").fails("unavailable", "127.0.0.1", "get", patience_s=0)
     over = threading.Event()
     mock.otherwise = lambda _: over.wait() and None
     connect().fails("unavailable", "silent", "get", patience_s=0, stall_s=0.2)
