@@ -19,6 +19,7 @@ core_sources += files(
   'emit/shields.c',
   'fitting.c',
   'job.c',
+  'job_data.c',
   'judge/distribution.c',
   'judge/fidelity.c',
   'judge/judge.c',
