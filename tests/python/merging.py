@@ -12,7 +12,7 @@ def load(service, model):
     """The model's id, and why its requests are not merged: None if they are."""
     name = service.upload(model)
     service.get(f"/v2/models/{name}/ready")
-    verdict = re.findall(rf"model {name} loaded: (.*)", service.log())[-1]
+    verdict = re.findall(rf"model {name} loaded: (.*) request_id=", service.log())[-1]
     return name, None if verdict.endswith("requests are merged into a run") else verdict
 
 
