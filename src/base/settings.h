@@ -1,4 +1,4 @@
-/* Reading the JSON objects of a config. Failures are QD_INVALID_CONFIG, or QD_UNSUPPORTED for what is only planned. */
+/* Reading the JSON objects of a config. Failures are QD_INVALID_CONFIG. */
 #ifndef QD_BASE_SETTINGS_H
 #define QD_BASE_SETTINGS_H
 
@@ -11,15 +11,14 @@
 
 typedef struct qd_choice {
     const char *key;
-    const char *const *built; /* The first is the default. */
-    const char *const *planned;
+    const char *const *words; /* The first is the default. */
 } qd_choice;
 
 /* NULL unless it is a string. One with a NUL in it, which would be taken for its first part, is none. */
 const char *qd_setting_text(const json_t *json);
 
-/* `object` and `planned` may be NULL. */
-qd_status qd_settings_check_keys(json_t *object, const char *const *built, const char *const *planned, qd_error *err);
+/* `object` may be NULL. */
+qd_status qd_settings_check_keys(json_t *object, const char *const *keys, qd_error *err);
 
 /* The word may be in any letter case, and is respelled as it is in the list. */
 qd_status qd_settings_match_word(json_t *value, const qd_choice *options, int *index, qd_error *err);

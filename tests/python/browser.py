@@ -2,7 +2,6 @@
 
 It is slow to start, so tests share one: they take the `browser` fixture, and are marked `needs_services`."""
 
-import base64
 import contextlib
 import json
 import os
@@ -224,12 +223,6 @@ class Browser:
         file = self.downloads / name
         until(lambda: file.exists() and file.stat().st_size and not list(self.downloads.glob("*.crdownload")))
         return file.read_bytes()
-
-    def screenshot(self, path):
-        """Saves the whole page as a PNG."""
-        page = self.devtools("Page.getLayoutMetrics")["cssContentSize"] | {"scale": 1}
-        shot = self.devtools("Page.captureScreenshot", clip=page, captureBeyondViewport=True)
-        path.write_bytes(base64.b64decode(shot["data"]))
 
     def complaints(self):
         """The console's errors and warnings since the last call: exceptions, failed requests, breaches of policy."""

@@ -7,26 +7,25 @@
 static const char *const *const keys =
     QD_WORDS("resize", "filter", "crop", "rounding", "scale", "mean", "std", "channel_order", "layout", "assumed");
 
-static const qd_choice filter = {"filter", QD_WORDS("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"),
-                                 NULL};
-static const qd_choice rounding = {"rounding", QD_WORDS("torchvision", "huggingface"), NULL};
-static const qd_choice order = {"channel_order", QD_WORDS("auto", "rgb", "bgr", "grey", "gray"), NULL};
-static const qd_choice layout = {"layout", QD_WORDS("auto", "nchw", "nhwc", "chw", "hwc", "nhw"), NULL};
-static const qd_choice assumption = {"assumed", QD_WORDS("resize", "mean", "std"), NULL};
+static const qd_choice filter = {"filter", QD_WORDS("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")};
+static const qd_choice rounding = {"rounding", QD_WORDS("torchvision", "huggingface")};
+static const qd_choice order = {"channel_order", QD_WORDS("auto", "rgb", "bgr", "grey", "gray")};
+static const qd_choice layout = {"layout", QD_WORDS("auto", "nchw", "nhwc", "chw", "hwc", "nhw")};
+static const qd_choice assumption = {"assumed", QD_WORDS("resize", "mean", "std")};
 
 const char *qd_filter_name(qd_filter which)
 {
-    return filter.built[which];
+    return filter.words[which];
 }
 
 const char *qd_channel_order_name(qd_channel_order which)
 {
-    return order.built[which];
+    return order.words[which];
 }
 
 const char *qd_image_layout_name(qd_image_layout which)
 {
-    return layout.built[which];
+    return layout.words[which];
 }
 
 /* Reading */
@@ -155,7 +154,7 @@ static qd_status read_assumptions(qd_preprocess *settings, const json_t *list, q
 static qd_status read_own(qd_preprocess *settings, json_t *json, qd_error *err)
 {
     *settings = (qd_preprocess){0};
-    QD_TRY(qd_settings_check_keys(json, keys, NULL, err));
+    QD_TRY(qd_settings_check_keys(json, keys, err));
     QD_TRY(read_resize(json_object_get(json, "resize"), &settings->resize, err));
     QD_TRY(read_crop(json_object_get(json, "crop"), &settings->crop, err));
     QD_TRY(read_numbers(settings, json, err));
@@ -200,9 +199,9 @@ static json_t *per_channel_to_json(const qd_per_channel *numbers)
 static json_t *assumptions_to_json(const qd_preprocess *settings)
 {
     json_t *list = json_array();
-    for (size_t i = 0; assumption.built[i]; i++)
+    for (size_t i = 0; assumption.words[i]; i++)
         if (i == 0 ? settings->assumes_size : settings->assumes_moments)
-            list = qd_json_appended(list, json_string(assumption.built[i]));
+            list = qd_json_appended(list, json_string(assumption.words[i]));
     return list;
 }
 
@@ -210,13 +209,13 @@ json_t *qd_preprocess_to_json(const qd_preprocess *settings)
 {
     json_t *json = json_object();
     json = qd_json_with_member(json, "resize", sizing_to_json(&settings->resize));
-    json = qd_json_with_member(json, filter.key, json_string(filter.built[settings->filter]));
+    json = qd_json_with_member(json, filter.key, json_string(filter.words[settings->filter]));
     json = qd_json_with_member(json, "crop", sizing_to_json(&settings->crop));
-    json = qd_json_with_member(json, rounding.key, json_string(rounding.built[settings->rounds_as_huggingface]));
+    json = qd_json_with_member(json, rounding.key, json_string(rounding.words[settings->rounds_as_huggingface]));
     json = qd_json_with_member(json, "scale", json_real(settings->scale));
     json = qd_json_with_member(json, "mean", per_channel_to_json(&settings->mean));
     json = qd_json_with_member(json, "std", per_channel_to_json(&settings->std));
-    json = qd_json_with_member(json, order.key, json_string(order.built[settings->order]));
-    json = qd_json_with_member(json, layout.key, json_string(layout.built[settings->layout]));
+    json = qd_json_with_member(json, order.key, json_string(order.words[settings->order]));
+    json = qd_json_with_member(json, layout.key, json_string(layout.words[settings->layout]));
     return qd_json_with_member(json, assumption.key, assumptions_to_json(settings));
 }

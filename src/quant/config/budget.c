@@ -46,7 +46,7 @@ qd_status qd_budget_read(qd_budget *budget, json_t *json, qd_error *err)
         keys[metric] = qd_metric_limit_name(metric);
         QD_TRY(read_limit(budget, json, metric, err));
     }
-    QD_TRY(qd_settings_check_keys(json, keys, NULL, err));
+    QD_TRY(qd_settings_check_keys(json, keys, err));
     if (budget->is_default) {
         budget->limits[QD_METRIC_SQNR] = default_sqnr_db;
         budget->limits[QD_METRIC_KL] = default_kl;

@@ -16,18 +16,18 @@ enum {
     MOST_GROUP_SIZE = 256,
 };
 
-static const qd_choice optimize = {"optimize", QD_WORDS("latency", "size"), NULL};
+static const qd_choice optimize = {"optimize", QD_WORDS("latency", "size")};
 static const qd_choice technique = {
-    "skip", QD_WORDS("smoothing", "equalising", "compensation", "bias-correction", "range-search"), NULL};
-static const qd_choice format = {"format", QD_WORDS("qdq", "qoperator", "bfp-ops"), NULL};
-static const qd_choice calibrator = {"calibrator", QD_WORDS("auto", "minmax", "percentile", "entropy", "mse"), NULL};
-static const qd_choice external_data = {"external_data", QD_WORDS("auto", "always", "never"), NULL};
-static const qd_choice target = {"target", QD_WORDS("cpu", "quantd", "tensorrt"), NULL};
-static const qd_choice device = {"device", QD_WORDS("auto", "cpu", "cuda"), NULL};
-static const qd_choice rest = {"rest", QD_WORDS("keep", "fp32", "fp16", "bf16"), NULL};
+    "skip", QD_WORDS("smoothing", "equalising", "compensation", "bias-correction", "range-search")};
+static const qd_choice format = {"format", QD_WORDS("qdq", "qoperator", "bfp-ops")};
+static const qd_choice calibrator = {"calibrator", QD_WORDS("auto", "minmax", "percentile", "entropy", "mse")};
+static const qd_choice external_data = {"external_data", QD_WORDS("auto", "always", "never")};
+static const qd_choice target = {"target", QD_WORDS("cpu", "quantd", "tensorrt")};
+static const qd_choice device = {"device", QD_WORDS("auto", "cpu", "cuda")};
+static const qd_choice rest = {"rest", QD_WORDS("keep", "fp32", "fp16", "bf16")};
 static const qd_dtype rest_types[] = {QD_UNTYPED, QD_F32, QD_F16, QD_BF16};
 
-static const char *const *const built_keys =
+static const char *const *const config_keys =
     QD_WORDS("precision", "budget", "optimize", "time_limit_s", "plan", "skip", "calibrator", "format", "target",
              "rest", "device", "layers", "group_size", "batch_size", "external_data", "name", "tags", "activations",
              "bfp", "output_uri", "callback_url", "preprocess");
@@ -72,7 +72,7 @@ static qd_status read_rule(const qd_config *config, json_t *json, qd_layer_rule 
     if (!json_is_object(json))
         return qd_fail(err, QD_INVALID_CONFIG,
                        "a rule must be an object, like {\"match\": \"fc*\", \"precision\": \"keep\"}");
-    QD_TRY(qd_settings_check_keys(json, QD_WORDS("match", "op", "precision", "activations", "bfp"), NULL, err));
+    QD_TRY(qd_settings_check_keys(json, QD_WORDS("match", "op", "precision", "activations", "bfp"), err));
     QD_TRY(qd_settings_read_text(json, "match", &rule->match, err));
     QD_TRY(qd_settings_read_text(json, "op", &rule->op, err));
     if (!json_object_get(json, "precision") || (!rule->match && !rule->op))
@@ -166,7 +166,7 @@ static qd_status read_fitted_as(const json_t *object, qd_precision *found, qd_er
 static qd_status read_plan_entry(const qd_config *config, json_t *json, qd_plan_entry *entry, qd_error *err)
 {
     QD_TRY(qd_settings_check_keys(
-        json, QD_WORDS("name", "precision", "fitted_as", "group_size", "smoothing", "activations", "bfp"), NULL, err));
+        json, QD_WORDS("name", "precision", "fitted_as", "group_size", "smoothing", "activations", "bfp"), err));
     QD_TRY(qd_settings_read_text(json, "name", &entry->name, err));
     if (!json_is_object(json))
         return qd_fail(err, QD_INVALID_CONFIG, "an entry must be an object, with a 'name' and a 'precision'");
@@ -192,7 +192,7 @@ static qd_status read_plan(qd_config *config, json_t *plan, qd_error *err)
     if (json_integer_value(version) != QD_PLAN_VERSION)
         return qd_fail(err, QD_UNSUPPORTED, "its version is %" JSON_INTEGER_FORMAT ", and this quantd reads version %d",
                        json_integer_value(version), QD_PLAN_VERSION);
-    QD_TRY(qd_settings_check_keys(plan, QD_WORDS("version", "layers"), NULL, err));
+    QD_TRY(qd_settings_check_keys(plan, QD_WORDS("version", "layers"), err));
     for (size_t i = 0; i < json_array_size(layers); i++) {
         qd_plan_entry entry;
         QD_TRY_IN(read_plan_entry(config, json_array_get(layers, i), &entry, err), err, "layers[%zu]", i);
@@ -230,7 +230,7 @@ static qd_status read_rest(qd_config *config, qd_error *err)
 static qd_status read_target(qd_config *config, qd_error *err)
 {
     bool is_implied = config->format == QD_FORMAT_BFP_OPS && !json_object_get(config->filled, "target");
-    if (is_implied && json_object_set_new(config->filled, "target", json_string(target.built[QD_TARGET_QUANTD])) != 0)
+    if (is_implied && json_object_set_new(config->filled, "target", json_string(target.words[QD_TARGET_QUANTD])) != 0)
         return qd_fail_memory(err);
     int index;
     QD_TRY(qd_settings_read_choice(config->filled, &target, &index, err));
@@ -260,8 +260,8 @@ static bool has_own_key(const json_t *json)
     /* DETR's processors have a `format` too, that of their annotations. */
     const char *annotations = json_string_value(json_object_get(json, format.key));
     bool format_is_theirs = annotations && strncmp(annotations, "coco", strlen("coco")) == 0;
-    for (size_t i = 0; built_keys[i]; i++)
-        if (json_object_get(json, built_keys[i]) && !(format_is_theirs && strcmp(built_keys[i], format.key) == 0))
+    for (size_t i = 0; config_keys[i]; i++)
+        if (json_object_get(json, config_keys[i]) && !(format_is_theirs && strcmp(config_keys[i], format.key) == 0))
             return true;
     return false;
 }
@@ -292,7 +292,7 @@ static qd_status read_all(qd_config *config, qd_error *err)
 {
     int index;
     QD_TRY(nest_processor(config, err));
-    QD_TRY(qd_settings_check_keys(config->filled, built_keys, NULL, err));
+    QD_TRY(qd_settings_check_keys(config->filled, config_keys, err));
     QD_TRY(qd_precision_read(config->filled, &config->precision, &config->variant, err));
     QD_TRY(qd_settings_read_choice(config->filled, &calibrator, &index, err));
     config->calibrator = (qd_calibrator)index;
@@ -303,7 +303,7 @@ static qd_status read_all(qd_config *config, qd_error *err)
     QD_TRY(read_target(config, err));
     QD_TRY(read_rest(config, err));
     QD_TRY(qd_settings_read_choice(config->filled, &device, &index, err));
-    config->device = index > 0 ? device.built[index] : NULL;
+    config->device = index > 0 ? device.words[index] : NULL;
     QD_TRY(read_rules(config, err));
     QD_TRY(read_search(config, err));
     QD_TRY(read_skipped(config, err));

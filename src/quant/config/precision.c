@@ -36,7 +36,7 @@ static qd_status read_name(json_t *object, int *index, qd_error *err)
     memcpy(words, names, sizeof names);
     for (size_t i = 0; QD_PRECISION_COUNT + i < MOST_NAMES && named_format(i); i++)
         words[QD_PRECISION_COUNT + i] = named_format(i)->name;
-    return qd_settings_read_choice(object, &(qd_choice){"precision", words, NULL}, index, err);
+    return qd_settings_read_choice(object, &(qd_choice){"precision", words}, index, err);
 }
 
 qd_status qd_precision_read(json_t *object, qd_precision *precision, qd_variant *variant, qd_error *err)

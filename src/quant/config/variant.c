@@ -31,7 +31,7 @@ static qd_status read_type(const json_t *bfp, qd_block_format *format, qd_error 
     for (size_t i = 0; i < QD_BLOCK_BFP_TYPES; i++)
         names[i] = qd_block_format_at(i)->name;
     int index;
-    QD_TRY(qd_settings_match_word(json_object_get(bfp, "type"), &(qd_choice){"type", names, NULL}, &index, err));
+    QD_TRY(qd_settings_match_word(json_object_get(bfp, "type"), &(qd_choice){"type", names}, &index, err));
     *format = *qd_block_format_at((size_t)index);
     return QD_OK;
 }
@@ -57,11 +57,11 @@ static qd_status read_bfp(qd_variant *variant, json_t *bfp, qd_error *err)
     if (!json_is_object(bfp))
         return qd_fail(err, QD_INVALID_CONFIG, "it must be an object, like {\"mantissa_bits\": 5, \"box_size\": 32}");
     QD_TRY(qd_settings_check_keys(
-        bfp, QD_WORDS("type", "mantissa_bits", "exponent_bits", "box_size", "axis", "rounding"), NULL, err));
+        bfp, QD_WORDS("type", "mantissa_bits", "exponent_bits", "box_size", "axis", "rounding"), err));
     QD_TRY((json_object_get(bfp, "type") ? read_type : read_custom)(bfp, &variant->format, err));
 
     int index;
-    QD_TRY(qd_settings_read_choice(bfp, &(qd_choice){"rounding", qd_block_rounding_names, NULL}, &index, err));
+    QD_TRY(qd_settings_read_choice(bfp, &(qd_choice){"rounding", qd_block_rounding_names}, &index, err));
     variant->format.rounding = (qd_block_rounding)index;
     variant->bfp = bfp;
     variant->has_axis = json_object_get(bfp, "axis") != NULL;
@@ -77,8 +77,8 @@ qd_status qd_variant_read(qd_variant *variant, json_t *object, qd_error *err)
     json_t *activations = json_object_get(object, "activations");
     int index = variant->keeps_activations;
     if (activations)
-        QD_TRY(qd_settings_match_word(activations, &(qd_choice){"activations", QD_WORDS("round", "keep"), NULL}, &index,
-                                      err));
+        QD_TRY(
+            qd_settings_match_word(activations, &(qd_choice){"activations", QD_WORDS("round", "keep")}, &index, err));
     variant->keeps_activations = index != 0;
     if (json_object_get(object, "bfp"))
         QD_TRY_IN(read_bfp(variant, json_object_get(object, "bfp"), err), err, "bfp");

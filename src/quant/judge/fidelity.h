@@ -1,4 +1,4 @@
-/* How close one output of a result is to the source's, accumulated over feeds. docs/quantizing.md defines the figures.
+/* How close one output of a result is to the source's, accumulated over feeds. docs/report.md defines the figures.
  * Elements that the source itself makes NaN or infinite are left out; if only the result does, the figures are NaN. */
 #ifndef QD_QUANT_JUDGE_FIDELITY_H
 #define QD_QUANT_JUDGE_FIDELITY_H
