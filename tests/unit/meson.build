@@ -71,6 +71,8 @@ if sanitizer.startswith('address') or (sanitizer == 'none' and not meson.is_cros
   executable(
     'frail_quantd',
     '../tools/frail_quantd.c',
+    # AddressSanitizer calls this malloc as it starts, before there is any shadow memory to check.
+    c_args: '-fno-sanitize=all',
     objects: quantd.extract_all_objects(recursive: false),
     dependencies: [service, faults],
     link_args: [
