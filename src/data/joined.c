@@ -94,7 +94,7 @@ static qd_status has_labels(qd_layout *layout, bool *has, qd_error *err)
 {
     const qd_graph *model = layout->reading->model;
     *has = layout->columns.count > model->inputs.count;
-    if (layout->columns.items[0].name || qd_graph_find(model, QD_LABELS))
+    if (layout->columns.items[0].name || qd_labels_are_input(model))
         return QD_OK;
     const qd_array *labels;
     QD_TRY(find_piece(layout, model->inputs.count, 0, &labels, err));

@@ -112,13 +112,23 @@ static qd_status recognise(sorting *work, entry *file, qd_error *err)
 
 /* Naming their arrays */
 
+/* The input, output or labels that a part of a path stands for; or NULL. Exporters number tensors as people number
+ * samples, so a bare number counts only for one of several inputs, and at the top of the collection. */
+static const char *find_name(const qd_graph *model, const char *word, bool is_at_top)
+{
+    const qd_value *value = qd_graph_find(model, word);
+    if (!value || !(value->is_input || value->is_output))
+        return strcmp(word, QD_LABELS) == 0 ? QD_LABELS : NULL;
+    bool is_number = word[strspn(word, DIGITS)] == '\0';
+    return !is_number || (value->is_input && model->inputs.count > 1 && is_at_top) ? value->name : NULL;
+}
+
 /* Names the entry if the part of `path` from `begin` to `end` is an array's name. */
 static bool try_name(sorting *work, entry *file, char *path, char *begin, char *end)
 {
     char after = *end;
     *end = '\0';
-    const qd_value *input = qd_graph_find(work->model, begin);
-    file->name = input ? input->name : strcmp(begin, QD_LABELS) == 0 ? QD_LABELS : NULL;
+    file->name = find_name(work->model, begin, begin == path + work->layout->collection->top_bytes);
     *end = after;
     if (file->name)
         file->sample = qd_arena_printf(&work->arena, "%.*s%s", (int)(begin - path), path, end);
@@ -330,7 +340,7 @@ static qd_status add_named_columns(sorting *work, qd_error *err)
             return fail_missing(work, port, err);
         QD_TRY(add_column(work, port->value->name, err));
     }
-    if (!qd_graph_find(work->model, QD_LABELS))
+    if (!qd_labels_are_input(work->model))
         QD_TRY(add_column(work, QD_LABELS, err));
     return check_columns(work, err);
 }

@@ -41,4 +41,11 @@ size_t qd_row_at(const size_t *starts, size_t rows, size_t place);
 /* What messages call a file: "feed" or "file". */
 const char *qd_member_noun(const qd_member *member);
 
+/* Then the array of that name is the input's. Any other tensor of the model may be called so, too. */
+static inline bool qd_labels_are_input(const qd_graph *model)
+{
+    const qd_value *value = qd_graph_find(model, QD_LABELS);
+    return value && value->is_input;
+}
+
 #endif

@@ -183,6 +183,32 @@ def test_a_folder_of_links_is_the_same_here_and_on_a_service(references, tmp_pat
     assert "'loop' is a link to a folder above it" in quantize(tmp_path, classifier(), blobs, status=1)
 
 
+@pytest.mark.parametrize("inputs", [["1"], ["1", "2"]])
+def test_no_sample_is_taken_for_a_tensor_that_has_its_number(inputs, tmp_path):
+    nodes = [helper.make_node("Sum", inputs, ["3"]), helper.make_node("MatMul", ["3", "4"], ["5"])]
+    model = make_model(nodes, dict.fromkeys(inputs, ("float32", ["n", 64])), ["5"], {"4": WEIGHTS})
+    arrays = {name: X.reshape(COUNT, 64) * int(name) for name in inputs}
+    folder = "{}/" if len(inputs) > 1 else ""
+    files = {f"{folder.format(name)}{i}.npy": npy(row) for name in inputs for i, row in enumerate(arrays[name])}
+    (tmp_path / "clean").mkdir()
+    results = quantize(tmp_path, model, files), quantize(tmp_path / "clean", model, npz(**arrays))
+    assert len({(content, json.dumps(report["fidelity"])) for content, report in results}) == 1
+
+
+@pytest.mark.parametrize("shards", [False, True])
+def test_labels_are_read_though_an_output_has_their_name(shards, references, tmp_path):
+    model = classifier()
+    model.graph.node[-1].output[0] = model.graph.output[0].name = "labels"
+    halves = {f"{i}.safetensors": safetensors(x=X[i : i + 8], labels=LABELS[i : i + 8]) for i in (0, 8)}
+    files = halves if shards else {"x.npy": npy(X), "labels.npy": npy(LABELS)}
+    _, report = quantize(tmp_path, model, files, **MODELS["labelled"][1])
+    assert report["fidelity"]["outputs"]["labels"] == references["labelled"][1]["fidelity"]["outputs"]["y"]
+
+
+def test_an_array_for_an_output_is_no_rival_for_the_only_input(references, tmp_path):
+    assert quantize(tmp_path, classifier(), npz(samples=X, y=X))[0] == references["one input"][0]
+
+
 def test_samples_of_differing_lengths_are_feeds(tmp_path):
     model = classifier(shape=("n", "tokens", 64))
     samples = [RANDOM.normal(size=(1, 1 + i % 3, 64)) for i in range(COUNT)]

@@ -131,7 +131,7 @@ BAD_FORMS = {
     ),
     "no data": (form(MODEL, config={"precision": "int8"}), 422, "data_required", "int8"),
     "not a dataset": (form(MODEL, b"1,2,3\n"), 422, "invalid_data", "calibration"),
-    "input lacking": (form(MODEL, npz(y=dense_inputs(), z=dense_inputs())), 422, "invalid_data", "'x'"),
+    "input lacking": (form(MODEL, npz(u=dense_inputs(), z=dense_inputs())), 422, "invalid_data", "'x'"),
     "wrong shape": (form(MODEL, npz(x=dense_inputs()[:, :63])), 422, "invalid_data", "63"),
 }
 
