@@ -251,6 +251,21 @@ static void give_spares_to_lone_input(sorting *work)
             work->entries[i].name = name;
 }
 
+/* Other arrays are ignored without a word, but x2.npy beside x.npy is likely to be more of the same. */
+static void warn_of_lookalikes(const sorting *work, const char *input)
+{
+    for (const entry *file = work->entries; file < work->entries + work->count; file++) {
+        const char *name = file->member->name;
+        if (is_spare(file) && strncmp(qd_base_name(name), input, strlen(input)) == 0) {
+            qd_reading_warn(
+                work->layout->reading,
+                "'%s' is not used, since it is named after no input: call shards %s_0.npy, %s_1.npy and so on", name,
+                input, input);
+            return;
+        }
+    }
+}
+
 /* Filling the table */
 
 static qd_status fail_missing(const sorting *work, const qd_port *port, qd_error *err)
@@ -290,6 +305,25 @@ static const entry *next_named(const entry *file, const char *name)
     return file;
 }
 
+/* The last number in a file's path; -1 if there is none. */
+static long long number_of(const sorting *work, const entry *file)
+{
+    long long number = -1;
+    const char *rest = file->member->name + work->layout->collection->top_bytes;
+    for (char *end; (rest = strpbrk(rest, DIGITS)); rest = end)
+        number = strtoll(rest, &end, 10);
+    return number;
+}
+
+/* A file that is not named for its input shows its sample only by a number. */
+static bool may_pair(const sorting *work, const entry *one, const entry *other)
+{
+    if (one->sample && other->sample)
+        return strcmp(one->sample, other->sample) == 0;
+    long long numbers[] = {number_of(work, one), number_of(work, other)};
+    return numbers[0] < 0 || numbers[1] < 0 || numbers[0] == numbers[1];
+}
+
 /* Files are paired by their order, so one that is missing must not shift the rest. */
 static qd_status check_pairs(const sorting *work, const qd_column *column, const qd_column *longest, qd_error *err)
 {
@@ -301,7 +335,7 @@ static qd_status check_pairs(const sorting *work, const qd_column *column, const
     for (size_t row = 0; row < column->files.count; row++, one++, other++) {
         one = next_named(one, column->name);
         other = next_named(other, longest->name);
-        if (one->sample && other->sample && strcmp(one->sample, other->sample) != 0)
+        if (!may_pair(work, one, other))
             return qd_fail(err, QD_INVALID_DATA,
                            "'%s' would go with '%s'; give each sample a file for each input, and name them alike",
                            one->member->name, other->member->name);
@@ -338,6 +372,7 @@ static qd_status add_named_columns(sorting *work, qd_error *err)
         const qd_port *port = &work->model->inputs.items[i];
         if (!has_file_for(work, port->value->name))
             return fail_missing(work, port, err);
+        warn_of_lookalikes(work, port->value->name);
         QD_TRY(add_column(work, port->value->name, err));
     }
     if (!qd_labels_are_input(work->model))

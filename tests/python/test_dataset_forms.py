@@ -205,6 +205,17 @@ def test_labels_are_read_though_an_output_has_their_name(shards, references, tmp
     assert report["fidelity"]["outputs"]["labels"] == references["labelled"][1]["fidelity"]["outputs"]["y"]
 
 
+def test_a_missing_sample_does_not_shift_the_labels(tmp_path):
+    files = {f"images/{i + (i >= 3)}.npy": npy(X[i]) for i in range(COUNT)}
+    files |= {f"labels/{i}.npy": npy(LABELS[i]) for i in range(COUNT)}
+    assert "'labels/3.npy' would go with 'images/4.npy'" in quantize(tmp_path, classifier(), files, status=1)
+
+
+def test_a_shard_that_is_not_named_as_one_gets_a_warning(tmp_path):
+    _, report = quantize(tmp_path, classifier(), npys(x=X, x2=X))
+    assert any("'x2.npy' is not used" in warning for warning in report["warnings"])
+
+
 def test_an_array_for_an_output_is_no_rival_for_the_only_input(references, tmp_path):
     assert quantize(tmp_path, classifier(), npz(samples=X, y=X))[0] == references["one input"][0]
 

@@ -224,6 +224,7 @@ def labelled(paths, classes, table=None, **config):
         (["Zebra", "ant", "c2", "c10"], 4, [0, 1, 3, 2], None),
         (["pets/cat/images", "pets/dog/images"], 2, [0, 1], None),
         (["train/cat", "train/dog", "val/cat"], 2, [0, 1, 0], None),
+        (["training_set/cat", "training_set/dog", "test_set/cat"], 2, [0, 1, 0], None),
         (["bus", "train"], None, [0, 1], None),
         (["007", "12", "999"], 1000, [7, 12, 999], None),
         (["1", "2", "3"], 3, [0, 1, 2], None),
@@ -241,12 +242,18 @@ def test_folders_give_labels(folders, classes, labels, warning):
     assert [warning in each for each in got.warnings] == ([True] if warning else [])
 
 
+def test_a_photo_beside_the_splits_does_not_make_them_classes():
+    assert labelled(["preview.png", "train/cat/a.png", "train/dog/a.png", "val/cat/a.png"], 2).labels == [-1, 0, 1, 0]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "labels", "warning"),
     [
         ("labels.tsv", "file\tclass_index\tlabel\ny/b.png\t0\tn1\nx/a.png\t2\tn2\n", [2, 0], None),
         ("Labels.CSV", '\ufeffLabel;File\r\n1;"C:\\photos\\a.png"\r\n\r\n2;./b.png\r\n', [1, 2], None),
         ("metadata.csv", "file_name,label\na.png,1\ngone.png,2\n", [1, -1], "such as 'y/b.png'"),
+        ("labels.csv", "file,label\na.png,2.0\nb.png,0.0\n", [2, 0], None),
+        ("labels.csv", "file,label\na.png,1\nb.png,-100\n", [1, -1], "such as 'y/b.png'"),
         ("labels.csv", "file,label\na.png,dog\nb.png,cat\n", [], "but the model scores 3"),
         ("labels.csv", "file,label\na.png,1\na.png,2\n", [], "two classes"),
         ("labels.csv", "file,label\nc.png,1\n", [], "none of its rows"),

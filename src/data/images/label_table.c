@@ -6,6 +6,8 @@
 #include "base/settings.h"
 #include "data/text/records.h"
 
+#define NO_LABEL "-100" /* As in PyTorch. -1 may be one of two classes. */
+
 static const char *const *const table_names = QD_WORDS("labels.tsv", "labels.csv", "metadata.csv");
 
 /* Where a table has several, the earlier is taken. */
@@ -95,7 +97,7 @@ static qd_status read_rows(reader *self, qd_arena *arena, qd_error *err)
         const char *path = qd_csv_cell(&self->records, self->file_column);
         const char *class = qd_csv_cell(&self->records, self->class_column);
         const char **slot = slot_of(self, path);
-        if (!slot || class[0] == '\0')
+        if (!slot || class[0] == '\0' || strcmp(class, NO_LABEL) == 0)
             continue;
         if (*slot && strcmp(*slot, class) != 0)
             return qd_fail(err, QD_INVALID_DATA, "it gives '%s' two classes, '%s' and '%s'", path, *slot, class);

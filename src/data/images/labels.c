@@ -10,7 +10,9 @@ enum {
     MOST_INDEX_DIGITS = 9
 };
 
-static const char *const *const splits = QD_WORDS("train", "training", "val", "valid", "validation", "test", "testing");
+static const char *const *const splits =
+    QD_WORDS("train", "training", "val", "valid", "validation", "dev", "eval", "test", "testing");
+static const char *const *const split_endings = QD_WORDS("/", "set/", "_set/", "-set/", "_data/", "_images/");
 
 typedef struct labelling {
     qd_album *album;
@@ -24,11 +26,17 @@ typedef struct labelling {
 
 /* Folders */
 
+static bool starts_with(const char *text, const char *start)
+{
+    return strncasecmp(text, start, strlen(start)) == 0;
+}
+
 static bool starts_with_split(const char *path)
 {
     for (size_t i = 0; splits[i]; i++)
-        if (strncasecmp(path, splits[i], strlen(splits[i])) == 0 && path[strlen(splits[i])] == '/')
-            return true;
+        for (size_t j = 0; split_endings[j] && starts_with(path, splits[i]); j++)
+            if (starts_with(path + strlen(splits[i]), split_endings[j]))
+                return true;
     return false;
 }
 
@@ -37,12 +45,14 @@ static qd_status name_by_folders(labelling *self, qd_error *err)
 {
     const qd_album *album = self->album;
     bool has_splits = true;
-    for (size_t i = 0; i < album->count; i++)
-        has_splits &= starts_with_split(album->photos[i].member->name + album->top_bytes);
     for (size_t i = 0; i < album->count; i++) {
         const char *path = album->photos[i].member->name + album->top_bytes;
-        if (has_splits)
-            path += strcspn(path, "/") + 1;
+        has_splits &= !strchr(path, '/') || starts_with_split(path);
+    }
+    for (size_t i = 0; i < album->count; i++) {
+        const char *path = album->photos[i].member->name + album->top_bytes;
+        if (has_splits && strchr(path, '/'))
+            path = strchr(path, '/') + 1;
         if (strchr(path, '/'))
             self->classes[i] = qd_arena_copy(&self->arena, path, strcspn(path, "/"));
     }
@@ -68,11 +78,14 @@ static void list_distinct(labelling *self)
             self->distinct[self->distinct_count++] = self->distinct[i];
 }
 
-/* -1 unless the name is only digits. */
+/* -1 unless the name is a whole number. pandas writes 7 as 7.0 if its column has a gap. */
 static int64_t index_in_name(const char *name)
 {
     size_t digits = strspn(name, "0123456789");
-    return name[digits] == '\0' && digits <= MOST_INDEX_DIGITS ? strtol(name, NULL, 10) : -1;
+    const char *rest = name + digits;
+    if (*rest == '.')
+        rest += 1 + strspn(rest + 1, "0");
+    return *rest == '\0' && digits > 0 && digits <= MOST_INDEX_DIGITS ? strtol(name, NULL, 10) : -1;
 }
 
 /* The width of the output that looks most like scores for these classes; 0 if no output shows one. */
