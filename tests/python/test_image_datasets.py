@@ -224,7 +224,7 @@ def labelled(paths, classes, table=None, **config):
         (["Zebra", "ant", "c2", "c10"], 4, [0, 1, 3, 2], None),
         (["pets/cat/images", "pets/dog/images"], 2, [0, 1], None),
         (["train/cat", "train/dog", "val/cat"], 2, [0, 1, 0], None),
-        (["training_set/cat", "training_set/dog", "test_set/cat"], 2, [0, 1, 0], None),
+        (["test_set/cat", "training_set/cat", "training_set/dog"], 2, [0, 0, 1], None),
         (["bus", "train"], None, [0, 1], None),
         (["007", "12", "999"], 1000, [7, 12, 999], None),
         (["1", "2", "3"], 3, [0, 1, 2], None),

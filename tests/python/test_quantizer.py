@@ -220,7 +220,7 @@ def test_the_threads_do_not_change_the_bytes(tmp_path, build):
         ({"layers": [{"match": "stem"}]}, "layers[0]: a rule needs 'precision'"),
         ({"layers": [{"name": "stem", "precision": "keep"}]}, "unknown key 'name'"),
         ({"layers": [{"match": "narow", "precision": "keep"}]}, "the nearest are 'narrow'"),
-        ({"layers": [{"op": "conv", "precision": "keep"}]}, "the nearest are 'Conv'"),
+        ({"layers": [{"op": "Cnov", "precision": "keep"}]}, "the nearest are 'Conv'"),
         ({"precision": "int8"}, "needs calibration data"),
         ({"layers": [{"match": "stem", "precision": "int8"}]}, "needs calibration data"),
     ],

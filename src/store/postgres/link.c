@@ -11,7 +11,7 @@
 
 enum {
     ANSWER_MS = 20000, /* Longer than statement_timeout, so that a server that works gives its own reason. */
-    GLANCE_MS = 100, /* The rest of a large TLS record may wait inside libpq, where poll does not see it. */
+    GLANCE_MS = 100,   /* The rest of a large TLS record may wait inside libpq, where poll does not see it. */
 };
 
 /* The server ends the transaction of a client that has frozen, well before those who wait for its locks give up.
