@@ -2,13 +2,14 @@
 
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from service import Service, dense_inputs, dense_model, npz
-from support import QUANTD, needs_services, quantd
+from support import QUANTD, ROOT, needs_services, quantd
 
 BUILD = Path(QUANTD).parent
 pytestmark = pytest.mark.skipif(not (BUILD / "build.ninja").exists(), reason="needs a QUANTD in its build folder")
@@ -82,3 +83,13 @@ def test_systemd_accepts_the_unit_and_finds_it_well_confined(staged, prefix, tmp
     unit.write_text(installed.replace("ExecStart=", f"ExecStart={staged}"))
     assert output_of("systemd-analyze", "verify", "--man=no", unit) == ""
     output_of("systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+
+
+def test_the_image_is_given_every_file_that_the_build_names(tmp_path):
+    for pattern in re.findall(r"^!(.+)", (ROOT / ".dockerignore").read_text(), re.M):
+        for path in ROOT.glob(pattern):
+            copy = tmp_path / path.relative_to(ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, copy)
+    output_of("meson", "setup", "-Dtests=false", "-Dcuda=disabled", tmp_path / "build", tmp_path)
+    assert (tmp_path / "build" / "build.ninja").exists()
