@@ -77,9 +77,9 @@ def test_a_large_output_is_held_a_few_times_and_not_for_each_sample(tmp_path, co
         data = {"x": net.normal(24, length, 16)}
         return peak_mib(tmp_path, net.model(data, net.dense(net.dense("x", 16, 16), 16, 5000)), data, **config)
 
-    tensor_mib = 100 * 5000 * 4 / 2**20
-    # On a busy machine, a peak is now and then 2 MiB higher. An output held for each sample would show every time.
-    assert min(peak_at(100) for _ in range(3)) - peak_at(1) < 8 * tensor_mib
+    # A search holds eight, and a ninth must show. Installations differ by 2 MiB, which is under half a tensor.
+    tensor_mib = 400 * 5000 * 4 / 2**20
+    assert peak_at(400) - peak_at(1) < 8.5 * tensor_mib
 
 
 def test_a_misspelt_layer_is_refused_with_the_nearest_names(tmp_path):
